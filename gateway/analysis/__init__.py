@@ -1,0 +1,1 @@
+"""Images in, a Result out. No database and no network."""

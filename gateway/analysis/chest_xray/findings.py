@@ -1,0 +1,52 @@
+"""From a region on the map to a finding in the source image's pixels."""
+
+import cv2
+import numpy as np
+
+from gateway.analysis.chest_xray.framing import has_one_lung
+from gateway.analysis.chest_xray.regions import Region
+from gateway.imaging.geometry import Box, Mask
+from gateway.imaging.radiograph import Radiograph
+from gateway.results import Finding, Side
+
+_ON_ONE_SIDE = 0.8  # of a region's area
+
+
+def to_finding(region: Region, image: Radiograph, lungs: Mask, right_edge: Side | None) -> Finding:
+    contours, _ = cv2.findContours(
+        region.mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE
+    )
+    cells = _smoothed(max(contours, key=len)[:, 0])
+    points = np.round((cells + 0.5) / region.mask.shape[::-1] * image.size).astype(int)
+    (x0, y0), (x1, y1) = points.min(axis=0).tolist(), points.max(axis=0).tolist()
+    size_mm = None
+    if image.spacing_mm:
+        spans = (points[:, None] - points[None]) * image.spacing_mm
+        size_mm = round(float(np.linalg.norm(spans, axis=2).max()), 1)
+    return Finding(
+        sign=region.sign,
+        score=region.score,
+        sop_instance_uid=image.sop_instance_uid,
+        side=_side(region.mask, lungs, right_edge),
+        box=(x0, y0, x1, y1),
+        outline=tuple(map(tuple, points.tolist())),
+        size_mm=size_mm,
+    )
+
+
+def _smoothed(contour: np.ndarray) -> np.ndarray:
+    """Without the grid's stair steps, and with no more points than a viewer needs."""
+    mean = np.mean([np.roll(contour, shift, axis=0) for shift in (-1, 0, 1)], axis=0)
+    return np.asarray(mean[:: max(len(mean) // 40, 1)])
+
+
+def _side(mask: Mask, lungs: Mask, right_edge: Side | None) -> Side | None:
+    around = Box.around(lungs)
+    if right_edge is None or has_one_lung(around):
+        return None
+    on_the_right = mask[:, round(around.centre[0] * mask.shape[1]) :].sum() / mask.sum()
+    if on_the_right >= _ON_ONE_SIDE:
+        return right_edge
+    if on_the_right <= 1 - _ON_ONE_SIDE:
+        return Side.LEFT if right_edge is Side.RIGHT else Side.RIGHT
+    return None

@@ -1,0 +1,110 @@
+"""Reads every frontal of a study, and lets the worst decide."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gateway.analysis.chest_xray.networks import Networks
+from gateway.analysis.chest_xray.reading import LATERAL, OutOfScope, Reading, read
+from gateway.analysis.pipeline import Analysis
+from gateway.analysis.selection import UnsoundStudy, current_images
+from gateway.analysis.thresholds import Thresholds
+from gateway.errors import UnreadableImage
+from gateway.imaging.radiograph import read_radiograph
+from gateway.imaging.study import Source
+from gateway.inference.pack import Pack
+from gateway.inference.runtime import Device
+from gateway.results import ABNORMAL, NAMED_SIGNS, ImageResult, Outcome, Result, Score, Triage, Use
+
+MAX_RADIOGRAPHS = 50
+
+
+class ChestXray:
+    name = "chest_xray"
+
+    def __init__(self, pack: Pack, thresholds: Thresholds, device: Device, threads: int) -> None:
+        self._signs = pack.manifest.signs
+        self._networks = Networks(pack, device, threads)
+        self._thresholds = thresholds
+        self.blank = Result(
+            pipeline=self.name,
+            outcome=Outcome.NOT_ANALYSED,
+            device=device,
+            pack=pack.title,
+            thresholds=thresholds.title,
+        )
+
+    def analyse(self, sources: Sequence[Source]) -> Analysis:
+        try:
+            images = current_images(sources)
+            if len(images) > MAX_RADIOGRAPHS:
+                raise UnsoundStudy(f"the study has more than {MAX_RADIOGRAPHS} radiographs")
+        except UnsoundStudy as error:
+            return Analysis(replace(self.blank, reason=str(error)))
+
+        has_presentation = any(not (i.header.for_processing or i.header.is_lateral) for i in images)
+        attempts = [(source, *self._attempt(source, has_presentation)) for source in images]
+        readings = [(source, reading) for source, _, reading in attempts if reading]
+        result = self._conclude([image for _, image, _ in attempts], [each for _, each in readings])
+        if result.outcome is Outcome.NOT_ANALYSED:
+            return Analysis(result)
+        return Analysis(result, [(source, reading.image) for source, reading in readings])
+
+    def _attempt(
+        self, source: Source, has_presentation: bool
+    ) -> tuple[ImageResult, Reading | None]:
+        uid = source.header.sop_instance_uid or None
+        try:
+            if source.header.is_lateral:
+                raise OutOfScope(LATERAL)
+            if source.header.for_processing and has_presentation:
+                raise OutOfScope("it is the unprocessed twin of another image")
+            image = read_radiograph(source.path)
+            reading = read(image, self._networks, self._signs, self._thresholds)
+        except (OutOfScope, UnreadableImage) as error:
+            use = Use.SKIPPED if isinstance(error, OutOfScope) else Use.FAILED
+            return ImageResult(sop_instance_uid=uid, use=use, reason=str(error)), None
+        scored = ImageResult(
+            sop_instance_uid=uid,
+            use=Use.SCORED,
+            score=reading.score,
+            size=image.size,
+            likeness=reading.likeness,
+        )
+        return scored, reading
+
+    def _conclude(self, images: list[ImageResult], readings: list[Reading]) -> Result:
+        heads = _worst_heads(readings)
+        flagged = any(head.flagged for head in heads.values())
+        failed = [image for image in images if image.use is Use.FAILED]
+        if not readings or (failed and not flagged):
+            causes = "; ".join(dict.fromkeys(str(image.reason) for image in failed or images))
+            lead = "an image could not be read: " if readings else ""
+            return replace(self.blank, reason=lead + causes, images=tuple(images))
+
+        notes = [note for reading in readings for note in reading.notes]
+        notes += [f"An image was not analysed: {each.reason}." for each in images if each.reason]
+        if flagged:
+            triage = Triage.URGENT if any(each.urgent for each in readings) else Triage.ABNORMAL
+        else:
+            ruled_out = self._thresholds.rules_out(heads)
+            triage = Triage.CONFIDENTLY_NORMAL if ruled_out else Triage.ROUTINE
+        findings = (finding for reading in readings for finding in reading.findings)
+        return replace(
+            self.blank,
+            outcome=Outcome.FINDINGS if flagged else Outcome.NO_FINDINGS,
+            score=max(head.score for head in heads.values()),
+            triage=triage,
+            abnormal=heads.get(ABNORMAL),
+            signs={sign: heads.get(sign) for sign in NAMED_SIGNS},
+            findings=tuple(sorted(findings, key=lambda finding: -finding.score)),
+            notes=tuple(dict.fromkeys(notes)),
+            images=tuple(images),
+        )
+
+
+def _worst_heads(readings: list[Reading]) -> dict[str, Score]:
+    labels = readings[0].heads if readings else ()
+    return {
+        label: max((each.heads[label] for each in readings), key=lambda head: head.score)
+        for label in labels
+    }

@@ -1,0 +1,93 @@
+"""Reads one radiograph."""
+
+from dataclasses import dataclass, replace
+
+from gateway.analysis.chest_xray.findings import to_finding
+from gateway.analysis.chest_xray.framing import to_canvas
+from gateway.analysis.chest_xray.networks import Networks
+from gateway.analysis.chest_xray.regions import find_regions
+from gateway.analysis.chest_xray.views import View
+from gateway.analysis.thresholds import Thresholds
+from gateway.errors import GatewayError, UnreadableImage
+from gateway.imaging.geometry import Box
+from gateway.imaging.likeness import likeness
+from gateway.imaging.radiograph import Radiograph
+from gateway.results import ABNORMAL, Finding, Score, Side, Sign
+
+LATERAL = "it is a lateral view"
+
+_OUT_OF_SCOPE = {
+    View.LATERAL: LATERAL,
+    View.CHILD: "it looks like a young child's chest",
+    View.NOT_CHEST: "it does not look like a frontal chest radiograph",
+}
+_LARGE_EFFUSION = 0.5  # of the lungs' height
+
+
+class OutOfScope(GatewayError):
+    """A sound image that is not an adult's frontal chest."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    image: Radiograph
+    """With white bones, even if it came as a negative."""
+    likeness: str
+    heads: dict[str, Score]
+    findings: list[Finding]
+    urgent: bool
+    notes: list[str]
+
+    @property
+    def score(self) -> float:
+        return max(head.score for head in self.heads.values())
+
+
+def read(
+    image: Radiograph, networks: Networks, signs: tuple[Sign, ...], thresholds: Thresholds
+) -> Reading:
+    notes = []
+    canvas = to_canvas(image.pixels)
+    view = networks.view(canvas)
+    if view is View.INVERTED:
+        image = replace(image, pixels=255 - image.pixels)
+        canvas = to_canvas(image.pixels)
+        view = networks.view(canvas)
+        notes.append("The image arrived as a negative and was inverted.")
+    if view in _OUT_OF_SCOPE:
+        raise OutOfScope(_OUT_OF_SCOPE[view])
+    if view is View.TURNED:
+        raise UnreadableImage("the chest lies on its side or upside down")
+    lungs = networks.lungs(canvas)
+    if view is View.INVERTED or not lungs.any():
+        raise UnreadableImage("the lungs cannot be made out")
+
+    votes = networks.votes(canvas, lungs)
+    scores = {str(label): votes.score(label) for label in (ABNORMAL, *signs)}
+    heads = thresholds.judge({label: score for label, score in scores.items() if score})
+    flagged = {label: score for label, score in heads.items() if score.flagged}
+    regions = find_regions(votes, flagged, lungs, lambda box: networks.names(canvas, box))
+
+    right_edge = image.right_edge
+    if regions and (doubt := _doubt_about_sides(right_edge, view)):
+        right_edge = None
+        notes.append(f"No side is given: {doubt}.")
+    tall = _LARGE_EFFUSION * Box.around(lungs).height
+    effusions = (region for region in regions if region.sign is Sign.PLEURAL_EFFUSION)
+    large_effusion = any(Box.around(region.mask).height >= tall for region in effusions)
+    return Reading(
+        image=image,
+        likeness=likeness(canvas),
+        heads=heads,
+        findings=[to_finding(region, image, lungs, right_edge) for region in regions],
+        urgent=Sign.PNEUMOTHORAX in flagged or large_effusion,
+        notes=notes,
+    )
+
+
+def _doubt_about_sides(right_edge: Side | None, view: View) -> str | None:
+    if right_edge is None:
+        return "the image does not state its orientation"
+    if (right_edge is Side.RIGHT) != (view is View.MIRRORED):
+        return "the anatomy looks mirrored against the stated orientation"
+    return None

@@ -1,0 +1,98 @@
+"""Keeps a sender thread running for each configured destination."""
+
+import logging
+import threading
+import time
+
+from gateway.config import Destination
+from gateway.delivery import dimse
+from gateway.delivery.retry import Verdict, backoff_seconds, decide
+from gateway.stage import Stage
+from gateway.store import outbox
+from gateway.store.database import StorageError, Store
+from gateway.store.tables import DeliveryState
+
+log = logging.getLogger(__name__)
+
+_SECONDS_TO_FINISH = 5
+
+
+class Sender(threading.Thread):
+    def __init__(self, stage: Stage, store: Store, name: str) -> None:
+        super().__init__(name=name, daemon=True)
+        self._stage, self._store = stage, store
+        self.nudge = threading.Event()
+        self._failures = 0
+        self._failed_at = 0.0
+        self._failed_with: Destination | None = None
+
+    def run(self) -> None:
+        while not self._stage.stopping.is_set():
+            self.nudge.clear()
+            if (destination := self._stage.config.destinations.get(self.name)) is None:
+                return
+            try:
+                busy = self._may_try(destination) and self._send_batch(destination)
+            except StorageError as error:
+                log.error("Cannot write to the data folder: %s", getattr(error, "orig", error))
+                busy = False
+            if not busy:
+                self.nudge.wait()
+
+    def _may_try(self, destination: Destination) -> bool:
+        """Backs off from an outage, unless its settings changed or someone asked for a retry."""
+        waited = time.time() - self._failed_at
+        return (
+            destination != self._failed_with
+            or not 0 <= waited < backoff_seconds(self._failures, destination.max_backoff_seconds)
+            or outbox.asked_to_retry_since(self._store, self._failed_at)
+        )
+
+    def _send_batch(self, destination: Destination) -> bool:
+        batch = outbox.due(self._store, self.name, dimse.MAX_BATCH)
+        if not batch:
+            return False
+        ae_title, trouble, stored = self._stage.config.listener.ae_title, None, False
+        try:
+            for index, answer in dimse.send(ae_title, destination, [each.path for each in batch]):
+                delivery = batch[index]
+                decision = decide(answer, delivery.attempts + 1, destination.max_backoff_seconds)
+                outbox.settle(self._store, delivery, decision)
+                stored |= answer.verdict is Verdict.STORED
+                trouble = answer.problem if answer.verdict is Verdict.LATER else trouble
+                if decision.state is DeliveryState.REJECTED:
+                    what = f"the {delivery.kind} of study {delivery.study_uid}"
+                    log.error("%s rejected %s: %s", self.name, what, answer.problem)
+                if self._stage.stopping.is_set():
+                    break
+        except dimse.Unreachable as error:
+            trouble = str(error)
+        self._note(destination, None if stored else trouble)
+        return True
+
+    def _note(self, destination: Destination, problem: str | None) -> None:
+        if problem and not self._failures:
+            log.warning("%s: %s. Its results are kept and will be sent again", self.name, problem)
+        elif self._failures and not problem:
+            log.info("%s answers again", self.name)
+        self._failures = self._failures + 1 if problem else 0
+        self._failed_at, self._failed_with = time.time(), destination if problem else None
+        outbox.note_health(self._store, self.name, problem)
+
+
+def dispatch(stage: Stage) -> None:
+    store = Store(stage.config.data_dir)
+    senders: dict[str, Sender] = {}
+    stage.ready()
+    while not stage.stopping.is_set():
+        for name in stage.config.destinations:
+            if name not in senders or not senders[name].is_alive():
+                senders[name] = Sender(stage, store, name)
+                senders[name].start()
+        stage.delivery_bell.wait()
+        for sender in senders.values():
+            sender.nudge.set()
+    deadline = time.monotonic() + _SECONDS_TO_FINISH
+    for sender in senders.values():
+        sender.nudge.set()
+        sender.join(max(deadline - time.monotonic(), 0))

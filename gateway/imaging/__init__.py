@@ -1,0 +1,1 @@
+"""Turns DICOM and picture files into images that the analysis can read."""

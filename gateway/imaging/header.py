@@ -1,0 +1,72 @@
+"""The few attributes that routing, grouping and searching need."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+from pydicom import Dataset
+
+from gateway import PRODUCT_NAME
+from gateway.imaging.dicom import calendar_date, text
+
+_YEARS_PER_UNIT = {"": 1, "Y": 1, "M": 1 / 12, "W": 7 / 365.25, "D": 1 / 365.25}
+_LATERAL_VIEWS = {"LL", "RL", "LAT", "LATERAL"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Header:
+    """An empty string is an attribute that the object lacks. A picture file lacks them all."""
+
+    sop_instance_uid: str = ""
+    sop_class_uid: str = ""
+    study_uid: str = ""
+    patient_id: str = ""
+    patient_name: str = ""
+    birth_date: str = ""
+    age: float | None = None
+    accession: str = ""
+    modality: str = ""
+    body_part: str = ""
+    is_image: bool = True
+    is_lateral: bool = False
+    for_processing: bool = False
+    is_own_result: bool = False
+    calling_ae_title: str = ""
+    called_ae_title: str = ""
+
+    @classmethod
+    def of(cls, dataset: Dataset, calling_ae_title: str = "", called_ae_title: str = "") -> Self:
+        return cls(
+            sop_instance_uid=text(dataset, "SOPInstanceUID"),
+            sop_class_uid=text(dataset, "SOPClassUID"),
+            study_uid=text(dataset, "StudyInstanceUID"),
+            patient_id=text(dataset, "PatientID"),
+            patient_name=text(dataset, "PatientName"),
+            birth_date=str(calendar_date(dataset, "PatientBirthDate") or ""),
+            age=_age(dataset),
+            accession=text(dataset, "AccessionNumber"),
+            modality=text(dataset, "Modality").upper(),
+            body_part=text(dataset, "BodyPartExamined"),
+            is_image="Rows" in dataset,
+            is_lateral=text(dataset, "ViewPosition").upper() in _LATERAL_VIEWS,
+            for_processing=text(dataset, "PresentationIntentType").upper() == "FOR PROCESSING",
+            is_own_result=text(dataset, "ManufacturerModelName") == PRODUCT_NAME,
+            calling_ae_title=calling_ae_title,
+            called_ae_title=called_ae_title,
+        )
+
+    @property
+    def patient(self) -> tuple[str, str, str]:
+        """Equal for two objects of the same patient."""
+        return self.patient_id, self.patient_name.rstrip("^= ").casefold(), self.birth_date
+
+
+def _age(dataset: Dataset) -> float | None:
+    """In years. Zero, or a birth on the day of the study, is how equipment writes "unknown"."""
+    stated = re.fullmatch(r"(\d{1,3}) ?([YMWD]?)", text(dataset, "PatientAge").upper())
+    if stated and int(stated[1]):
+        return int(stated[1]) * _YEARS_PER_UNIT[stated[2]]
+    born, seen = calendar_date(dataset, "PatientBirthDate"), calendar_date(dataset, "StudyDate")
+    if born and seen and born < seen:
+        return seen.year - born.year - ((seen.month, seen.day) < (born.month, born.day))
+    return None

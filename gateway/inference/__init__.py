@@ -1,0 +1,1 @@
+"""Model packs and ONNX Runtime sessions. Nothing here knows any anatomy."""

@@ -1,0 +1,1 @@
+"""Tables of labelled images, as training and evaluation read them."""

@@ -1,0 +1,76 @@
+"""A label table: one row for each image or stored study."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from gateway.labels.sheet import Row, read_rows
+from gateway.results import ABNORMAL, NAMED_SIGNS
+
+KEY_COLUMNS = ("path", "study_uid", "accession")
+LABELS = (ABNORMAL, *(sign.value for sign in NAMED_SIGNS))
+
+_ANSWERS: dict[str, bool | None] = {
+    **dict.fromkeys(("1", "yes", "y", "true", "positive", "present"), True),
+    **dict.fromkeys(("0", "no", "n", "false", "negative", "absent"), False),
+    **dict.fromkeys(("", "?", "na", "n/a", "#n/a", "nan", "null", "unknown"), None),
+}
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Case:
+    row: Row
+    labels: dict[str, bool]
+    """Only those that are known."""
+
+    @property
+    def key(self) -> str:
+        return key_of(self.row)
+
+    @property
+    def path(self) -> Path:
+        return self.file("path")
+
+    @property
+    def patient(self) -> str:
+        return self.row["patient"] or self.row["patient_id"]
+
+    def file(self, column: str) -> Path:
+        return self.row.file.parent / self.row[column].replace("\\", "/")
+
+
+def key_of(row: Row) -> str:
+    """What names the row's image, here and in the tables of regions and readers."""
+    for column in KEY_COLUMNS:
+        if row[column]:
+            return row[column].replace("\\", "/")
+    raise row.problem(f"it names no image. Fill in {' or '.join(KEY_COLUMNS)}, or delete the row.")
+
+
+def answer(row: Row, column: str) -> bool | None:
+    typed = row[column].casefold()
+    if typed not in _ANSWERS:
+        typed = re.sub(r"[.,]0+$", "", typed)
+    if typed not in _ANSWERS:
+        raise row.problem(
+            f"{column} is {row[column]!r}. Write 1 or yes, 0 or no, or leave it empty."
+        )
+    return _ANSWERS[typed]
+
+
+def canonical(cell: str) -> str:
+    """One spelling for cells that mean the same: `Yes` and `1`, `AP` and `ap`, `2,5` and `2.50`."""
+    typed = cell.strip().casefold()
+    if typed in _ANSWERS:
+        return {True: "1", False: "0", None: ""}[_ANSWERS[typed]]
+    if re.fullmatch(r"-?\d{1,9}[.,]\d+", typed):
+        return typed.replace(",", ".").rstrip("0").rstrip(".")
+    return typed
+
+
+def labels_of(row: Row) -> dict[str, bool]:
+    return {label: known for label in LABELS if (known := answer(row, label)) is not None}
+
+
+def read_cases(table: Path) -> list[Case]:
+    return [Case(row=row, labels=labels_of(row)) for row in read_rows(table, KEY_COLUMNS)]

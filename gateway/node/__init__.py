@@ -1,0 +1,1 @@
+"""Starts the stages, each in a process of its own, and keeps them running."""

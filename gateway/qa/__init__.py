@@ -1,0 +1,1 @@
+"""Replay, evaluation and calibration, all through the production pipeline."""

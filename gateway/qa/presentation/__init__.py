@@ -1,0 +1,1 @@
+"""QA figures as tables, JSON, plots and pages."""

@@ -1,0 +1,1 @@
+"""Turns a Result into what people see: wording, an overlay, and DICOM objects."""

@@ -1,0 +1,58 @@
+"""Which route, if any, takes a study."""
+
+from collections.abc import Sequence
+
+from gateway.config import Route
+from gateway.imaging.header import Header
+from gateway.imaging.study import Source
+from gateway.results import Outcome, Result
+
+
+def objection(route: Route, header: Header) -> str | None:
+    """Why `route` does not take the object, or None if it does."""
+    if header.is_own_result or not header.is_image:
+        return "it holds no image to analyse"
+    if not _listed(header.modality, [modality.upper() for modality in route.modalities]):
+        return f"the modality is {header.modality}"
+    part = header.body_part.casefold()
+    if part and route.body_parts and not any(word.casefold() in part for word in route.body_parts):
+        return f"the body part is {header.body_part}"
+    if not _listed(header.calling_ae_title, route.calling_ae_titles):
+        return f"it came from {header.calling_ae_title}"
+    if not _listed(header.called_ae_title, route.called_ae_titles):
+        return f"it was sent to {header.called_ae_title}"
+    if header.age is not None and header.age < route.min_age:
+        return f"the patient is under {route.min_age:g}"
+    if header.age is not None and route.max_age is not None and int(header.age) > route.max_age:
+        return f"the patient is over {route.max_age:g}"
+    return None
+
+
+def _listed(value: str, allowed: Sequence[str]) -> bool:
+    return not value or not allowed or value in allowed
+
+
+def route_for(routes: Sequence[Route], headers: Sequence[Header]) -> Route | None:
+    """The first route that takes any of the objects."""
+    taking = (route for route in routes if any(not objection(route, each) for each in headers))
+    return next(taking, None)
+
+
+def select(routes: Sequence[Route], sources: Sequence[Source]) -> tuple[Route | None, list[Source]]:
+    """A study's route, and the images of it that the route takes."""
+    latest = {source.header.sop_instance_uid: source.header for source in sources}
+    route = route_for(routes, list(latest.values()))
+    taken = {uid for uid, header in latest.items() if route and not objection(route, header)}
+    return route, [source for source in sources if source.header.sop_instance_uid in taken]
+
+
+def passed_over(routes: Sequence[Route], route: Route | None, sources: Sequence[Source]) -> Result:
+    """The result of a study that no pipeline sees."""
+    if route:
+        reason = f"route {route.name} only forwards"
+    else:
+        headers = [source.header for source in sources]
+        header = next((each for each in reversed(headers) if each.is_image), headers[-1])
+        objections = dict.fromkeys(str(objection(each, header)) for each in routes)
+        reason = f"no route takes this study: {'; '.join(objections)}"
+    return Result(outcome=Outcome.NOT_ANALYSED, reason=reason)

@@ -1,0 +1,1 @@
+"""The database and the spool: the only place where stages meet. Times are Unix seconds."""

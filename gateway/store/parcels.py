@@ -1,0 +1,26 @@
+"""Writes result objects into the spool."""
+
+from collections.abc import Iterable
+from io import BytesIO
+
+from pydicom import Dataset
+
+from gateway.imaging.dicom import kind_of
+from gateway.store.outbox import Parcel
+from gateway.store.spool import Spool
+
+
+def spool_objects(spool: Spool, objects: Iterable[Dataset]) -> list[Parcel]:
+    """All of them or, on a full disk, none."""
+    parcels: list[Parcel] = []
+    try:
+        for dataset in objects:
+            dataset.save_as(encoded := BytesIO(), enforce_file_format=True)
+            file = spool.write(encoded.getbuffer())
+            parcels.append(
+                Parcel(kind=kind_of(dataset), sop_instance_uid=dataset.SOPInstanceUID, file=file)
+            )
+    except OSError:
+        spool.remove(parcel.file for parcel in parcels)
+        raise
+    return parcels

@@ -1,0 +1,71 @@
+"""Chooses, on `val` and with the int8 files, where each member flags and which signs count."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from gateway.analysis.chest_xray.framing import crop
+from gateway.analysis.chest_xray.networks import member_frame
+from gateway.imaging.geometry import Mask
+from gateway.inference.ensemble import member_scores
+from gateway.inference.session import Session
+from gateway.labels.table import Case
+from gateway.results import ABNORMAL, NAMED_SIGNS, Sign
+from gateway.statistics.cutoffs import youden
+from gateway.statistics.estimate import Scores, Truth
+from gateway.statistics.roc import auroc
+from gateway.training.corpus import load_canvas
+
+log = logging.getLogger(__name__)
+
+_FEWEST_CASES = 15
+_EVIDENCE = 0.6  # a sign is assessed if its AUROC's whole interval lies above this
+_NORMALS_FLAGGED_PER_SIGN = 0.06  # any sign flags the study, so their false alarms add up
+
+
+class Validation:
+    def __init__(
+        self, members: Mapping[str, Session], cases: list[Case], lungs: Mapping[Path, Mask]
+    ) -> None:
+        self._cases = cases
+        self._members = members
+        self._outputs = [self._predict(case, lungs[case.path]) for case in cases]
+
+    def _predict(self, case: Case, lungs: Mask) -> dict[str, dict[str, float]]:
+        canvas = load_canvas(case.path)
+        return {
+            name: member.predict(crop(canvas, member_frame(member, lungs))).scores
+            for name, member in self._members.items()
+        }
+
+    def operating_points(self, member: str) -> dict[str, float]:
+        points = {}
+        normal = np.array([case.labels.get(ABNORMAL) is False for case in self._cases])
+        for label in self._outputs[0][member] if self._outputs else ():
+            every = np.array([outputs[member][label] for outputs in self._outputs])
+            truth, scores = self._labelled(label, every)
+            if truth.sum() >= _FEWEST_CASES and not truth.all():
+                point = youden(truth, scores)
+                if label != ABNORMAL and normal.any():
+                    point = max(point, np.quantile(every[normal], 1 - _NORMALS_FLAGGED_PER_SIGN))
+                points[label] = float(f"{np.clip(point, 1e-4, 0.999):.4g}")
+        return points
+
+    def assessed_signs(self, points: Mapping[str, Mapping[str, float]]) -> tuple[Sign, ...]:
+        proven = set()
+        for label in dict.fromkeys(label for each in points.values() for label in each):
+            means = [fmean(member_scores(label, each, points).values()) for each in self._outputs]
+            area = auroc(*self._labelled(label, np.array(means)))
+            log.info("%s: AUROC on val %s", label, area)
+            if area and area.low > _EVIDENCE:
+                proven.add(label)
+        return tuple(sign for sign in NAMED_SIGNS if sign in proven)
+
+    def _labelled(self, label: str, scores: Scores) -> tuple[Truth, Scores]:
+        known = np.array([label in case.labels for case in self._cases])
+        return np.array([case.labels.get(label, False) for case in self._cases])[known], scores[
+            known
+        ]

@@ -1,0 +1,106 @@
+"""Takes ready studies from the queue, and commits their results and reports."""
+
+import faulthandler
+import hashlib
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gateway import routing
+from gateway.analysis.loading import Setup
+from gateway.analysis.pipeline import Analysis
+from gateway.imaging.study import Source
+from gateway.inference.runtime import usable_cores
+from gateway.reports.bundle import build_objects
+from gateway.results import Result, Use
+from gateway.stage import Stage
+from gateway.store import queue
+from gateway.store.contents import read_contents
+from gateway.store.database import StorageError, Store
+from gateway.store.parcels import spool_objects
+
+log = logging.getLogger(__name__)
+
+MAX_ATTEMPTS = 4
+_SECONDS_AFTER_DISK_TROUBLE = 3
+
+
+class Worker:
+    """Any unexpected failure ends the process: the node starts another, with fresh sessions."""
+
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        self._store = Store(stage.config.data_dir)
+        threads = min(max(usable_cores() // stage.config.workers, 1), 8)
+        self._setup = Setup.of(stage.config)
+        self._pipelines = self._setup.load(threads)
+
+    def run(self) -> None:
+        faulthandler.enable()
+        self._stage.ready(device=self._setup.device, packs=self._setup.pack.title)
+        while not self._stage.stopping.is_set():
+            try:
+                self._work_or_wait()
+            except StorageError as error:
+                log.error("Cannot write to the data folder: %s", getattr(error, "orig", error))
+                self._stage.stopping.wait(_SECONDS_AFTER_DISK_TROUBLE)
+
+    def _work_or_wait(self) -> None:
+        if (seconds := queue.seconds_until_next(self._store)) != 0:
+            self._stage.analysis_bell.wait(seconds)
+            return
+        allowed = self._stage.config.limits.analysis_seconds
+        if claim := queue.claim(self._store, self._stage.name, allowed + 5):
+            # This timer needs no GIL, so it also ends a decoder that hangs in C.
+            faulthandler.dump_traceback_later(allowed, exit=True)
+            try:
+                self._conclude(claim)
+            except StorageError:
+                queue.give_back(self._store, claim, _SECONDS_AFTER_DISK_TROUBLE)
+                raise
+            finally:
+                faulthandler.cancel_dump_traceback_later()
+
+    def _conclude(self, claim: queue.Claim) -> None:
+        config, started = self._stage.config, time.monotonic()
+        contents = read_contents(self._store, claim.study_id)
+        route, sources = routing.select(config.routes, contents.sources)
+        pipeline = self._pipelines.get(route.pipeline) if route else None
+        set_aside = claim.attempt > MAX_ATTEMPTS
+        if pipeline is None:
+            analysis = Analysis(routing.passed_over(config.routes, route, contents.sources))
+        elif set_aside:
+            reason = f"the analysis crashed or hung {MAX_ATTEMPTS} times, so it was set aside"
+            analysis = Analysis(replace(pipeline.blank, reason=reason))
+        else:
+            analysis = pipeline.analyse(sources)
+
+        revision, number = None, contents.revision + 1
+        if (fingerprint := _fingerprint(analysis.result, sources)) != contents.fingerprint:
+            # If even the report of a refusal kills workers, the study ends without one.
+            reported = pipeline and claim.attempt <= MAX_ATTEMPTS + 2
+            objects = build_objects(analysis, sources, number, contents.reports) if reported else []
+            revision = queue.Revision(
+                number=number,
+                fingerprint=fingerprint,
+                result=analysis.result,
+                reports=spool_objects(self._store.spool, objects),
+                set_aside=set_aside,
+            )
+        wanted = config.kinds_for(route.destinations) if route else {}
+        if queue.conclude(self._store, claim, revision, wanted):
+            self._stage.delivery_bell.ring()
+            verdict = f"revision {number}, {analysis.result.outcome}" if revision else "unchanged"
+            log.info("Study %s: %s (%.2f s)", claim.study_uid, verdict, time.monotonic() - started)
+        elif revision:
+            self._store.spool.remove(parcel.file for parcel in revision.reports)
+
+
+def _fingerprint(result: Result, sources: Sequence[Source]) -> str:
+    """Covers what was looked at and whom it belongs to, so a late lateral changes nothing."""
+    newest = {source.header.sop_instance_uid: source.header for source in sources}
+    owners = sorted({(*header.patient, header.accession) for header in newest.values()})
+    images = [(i.sop_instance_uid, i.likeness) for i in result.images if i.use is not Use.SKIPPED]
+    reason = result.reason if result.pipeline else None
+    return hashlib.sha256(repr((result.pipeline, reason, owners, images)).encode()).hexdigest()
