@@ -12,11 +12,10 @@ from gateway.analysis.loading import Setup
 from gateway.config import Config, Destination
 from gateway.delivery.dimse import echo
 from gateway.errors import GatewayError
+from gateway.imaging.decoding import DECODABLE, stored_pixels
 from gateway.imaging.dicom import read_dataset
-from gateway.imaging.display import stored_pixels
 from gateway.imaging.samples import CHEST, LEG, sample
 from gateway.imaging.study import read_source
-from gateway.imaging.syntaxes import DECODABLE
 from gateway.network.endpoint import tls_context
 from gateway.results import Outcome
 

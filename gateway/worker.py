@@ -70,6 +70,9 @@ class Worker:
         set_aside = claim.attempt > MAX_ATTEMPTS
         if pipeline is None:
             analysis = Analysis(routing.passed_over(config.routes, route, contents.sources))
+        elif len(contents.sources) >= config.limits.max_images_per_study:
+            reason = "the study reached limits.max_images_per_study, so images may be missing"
+            analysis = Analysis(replace(pipeline.blank, reason=reason))
         elif set_aside:
             reason = f"the analysis crashed or hung {MAX_ATTEMPTS} times, so it was set aside"
             analysis = Analysis(replace(pipeline.blank, reason=reason))

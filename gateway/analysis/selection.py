@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from gateway.errors import GatewayError, UnreadableImage
+from gateway.imaging.decoding import stored_pixels
 from gateway.imaging.dicom import read_dataset
-from gateway.imaging.display import stored_pixels
 from gateway.imaging.study import Source
 
 

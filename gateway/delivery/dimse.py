@@ -16,8 +16,8 @@ from pynetdicom.status import code_to_category
 from gateway.config import Destination
 from gateway.delivery.retry import Answer, Verdict
 from gateway.errors import GatewayError
+from gateway.imaging.decoding import check_size
 from gateway.imaging.dicom import read_dataset
-from gateway.imaging.display import check_size
 from gateway.network import tuning
 from gateway.network.endpoint import VERIFICATION, application_entity, tls_context
 

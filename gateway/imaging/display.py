@@ -5,42 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
-from pydicom.pixels import apply_modality_lut, apply_voi, pixel_array
-from pydicom.uid import JPEG2000TransferSyntaxes, JPEGLSTransferSyntaxes, JPEGTransferSyntaxes
+from pydicom.pixels import apply_modality_lut, apply_voi
 
 from gateway.errors import UnreadableImage
+from gateway.imaging.decoding import stored_pixels
 from gateway.imaging.dicom import numbers, text, values
 from gateway.imaging.geometry import Grey
 
-MAX_PIXELS = 64_000_000
-"""The largest detectors have about 20 million."""
-
 Levels = NDArray[np.float64]
 
-_JPEG_FAMILY = {*JPEGTransferSyntaxes, *JPEGLSTransferSyntaxes, *JPEG2000TransferSyntaxes}
 _FEWEST_GREYS = 48  # a window that leaves the image fewer was not meant for it
-
-
-def check_size(columns: int, rows: int) -> None:
-    if columns * rows > MAX_PIXELS:
-        raise UnreadableImage(f"{columns} x {rows} is over the limit of {MAX_PIXELS:,} pixels")
-
-
-def stored_pixels(dataset: Dataset) -> NDArray[Any]:
-    size = numbers(dataset, "Columns") + numbers(dataset, "Rows")
-    if "PixelData" not in dataset or len(size) != 2:
-        raise UnreadableImage("the pixel data is missing or cut short")
-    if max(numbers(dataset, "NumberOfFrames"), default=1) > 1:
-        raise UnreadableImage("it has several frames, and a radiograph has one")
-    check_size(*map(int, size))
-    syntax = dataset.file_meta.TransferSyntaxUID
-    # JPEG decoders fill in what is missing without complaint, so look for the end marker.
-    if syntax in _JPEG_FAMILY and b"\xff\xd9" not in (dataset.PixelData or b"").rstrip(b"\0")[-64:]:
-        raise UnreadableImage("the pixel data is cut short")
-    try:
-        return pixel_array(dataset)
-    except Exception as error:  # each decoder has exceptions of its own
-        raise UnreadableImage(f"the pixel data ({syntax.name}) is damaged or cut short") from error
 
 
 def display_pixels(dataset: Dataset) -> Grey:

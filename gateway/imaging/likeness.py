@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from gateway.imaging.geometry import Grey, resized
 
-_NEAR = 26  # of 256 bits
+_NEAR = 36  # of 256 bits
 
 
 def likeness(image: Grey) -> str:
     """The signs of middle frequencies. The lowest are the same in every chest."""
-    small = cv2.equalizeHist(resized(image, 128, 128)).astype(np.float32)
+    small = resized(image, 128, 128).astype(np.float32)
     return np.packbits(cv2.dct(small)[4:20, 4:20] > 0).tobytes().hex()
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from gateway.errors import UnreadableImage
-from gateway.imaging.display import check_size
+from gateway.imaging.decoding import check_size
 from gateway.imaging.geometry import Grey
 
 

@@ -4,11 +4,11 @@ import ctypes
 import logging
 import os
 from functools import cache
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import onnxruntime
-from onnx.parser import parse_model
 
 from gateway.errors import GatewayError
 
@@ -48,24 +48,22 @@ def choose_device(choice: str) -> Device:
 
 def _prove_cuda() -> None:
     """Runs a convolution, which needs the driver, CUDA and cuDNN all to work."""
+    from onnx.parser import parse_model  # slow to import, and the CPU does without it
+
     onnxruntime.preload_dlls()
-    probe = _graph("(float[1,1,4,4] x) => (float[1,1,1,1] y) { y = Conv(x, x) }")
-    session = open_session(probe, "cuda", threads=1, gpu_only=True)
+    probe = parse_model(
+        '<ir_version: 9, opset_import: ["": 18]>'
+        "probe (float[1,1,4,4] x) => (float[1,1,1,1] y) { y = Conv(x, x) }"
+    )
+    session = open_session(probe.SerializeToString(), "cuda", threads=1, gpu_only=True)
     session.run(None, {"x": np.ones((1, 1, 4, 4), np.float32)})
 
 
 @cache
-def _int8_saturates() -> bool:
-    """An x86 processor without VNNI adds pairs of 8-bit products in only 16 bits."""
-    probe = _graph("(uint8[8,8] x, int8[8,8] w) => (int32[8,8] y) { y = MatMulInteger(x, w) }")
-    session = onnxruntime.InferenceSession(probe, providers=[_CPU])
-    feed = {"x": np.full((8, 8), 255, np.uint8), "w": np.full((8, 8), 127, np.int8)}
-    return bool((session.run(None, feed)[0] != 8 * 255 * 127).any())
-
-
-def _graph(text: str) -> bytes:
-    model = parse_model(f'<ir_version: 9, opset_import: ["": 18]> probe {text}')
-    return bytes(model.SerializeToString())
+def _has_vnni() -> bool:
+    """Without it, an x86 processor adds 8-bit products in only 16 bits, and can saturate."""
+    processor = Path("/proc/cpuinfo")
+    return processor.exists() and "vnni" in processor.read_text()
 
 
 def open_session(model: bytes, device: Device, threads: int, *, gpu_only: bool = False) -> Any:
@@ -75,7 +73,7 @@ def open_session(model: bytes, device: Device, threads: int, *, gpu_only: bool =
     options.use_deterministic_compute = True
     # Each session has its own pool, and a spinning one would rob the next network of its cores.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    if _int8_saturates():  # the remedy halves the speed, so only where it is needed
+    if not _has_vnni():  # the remedy halves the speed, so only where it is needed
         options.add_session_config_entry("session.x64quantprecision", "1")
     options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(gpu_only)))
     providers = [(_CUDA, _REPEATABLE_CUDA)] if device == "cuda" else [_CPU]

@@ -18,8 +18,8 @@ from pynetdicom.dsutils import create_file_meta, encode_file_meta
 from gateway import routing
 from gateway.config import Route
 from gateway.errors import UnreadableImage
+from gateway.imaging.decoding import DECODABLE
 from gateway.imaging.header import Header
-from gateway.imaging.syntaxes import DECODABLE
 from gateway.intake.admission import refusal
 from gateway.intake.inspection import inspect
 from gateway.network import tuning

@@ -49,13 +49,15 @@ def read_rows(path: Path, key_columns: Collection[str]) -> list[Row]:
 def _delimiter(path: Path, content: str, key_columns: Collection[str]) -> str:
     for line in content.split("\n", _LINES_ABOVE_HEADER)[:_LINES_ABOVE_HEADER]:
         for delimiter in sorted(_DELIMITERS, key=line.count, reverse=True):
-            if _is_header(next(_reader(line, delimiter), []), key_columns):
+            if _is_header(next(_reader(line, delimiter, strict=False), []), key_columns):
                 return delimiter
     raise GatewayError(f"{path}: no header row. Name a column {' or '.join(key_columns)}.")
 
 
-def _reader(content: str, delimiter: str) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(content), delimiter=delimiter, skipinitialspace=True)
+def _reader(content: str, delimiter: str, *, strict: bool) -> Iterator[list[str]]:
+    return csv.reader(
+        io.StringIO(content), delimiter=delimiter, skipinitialspace=True, strict=strict
+    )
 
 
 def _is_header(cells: list[str], key_columns: Collection[str]) -> bool:
@@ -63,7 +65,7 @@ def _is_header(cells: list[str], key_columns: Collection[str]) -> bool:
 
 
 def _rows(path: Path, content: str, delimiter: str, key_columns: Collection[str]) -> Iterator[Row]:
-    records = enumerate(_reader(content, delimiter), start=1)
+    records = enumerate(_reader(content, delimiter, strict=True), start=1)
     line, header = next(
         ((n, cells) for n, cells in records if _is_header(cells, key_columns)), (0, [])
     )

@@ -2,8 +2,10 @@
 
 import re
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 
+from gateway.errors import GatewayError
 from gateway.labels.sheet import Row, read_rows
 from gateway.results import ABNORMAL, NAMED_SIGNS
 
@@ -73,4 +75,9 @@ def labels_of(row: Row) -> dict[str, bool]:
 
 
 def read_cases(table: Path) -> list[Case]:
-    return [Case(row=row, labels=labels_of(row)) for row in read_rows(table, KEY_COLUMNS)]
+    rows = read_rows(table, KEY_COLUMNS)
+    columns = set(rows[0].cells if rows else ())
+    for column in columns - set(LABELS):  # a misspelt label would quietly go unmeasured
+        for label in get_close_matches(column, set(LABELS) - columns, n=1, cutoff=0.9):
+            raise GatewayError(f"{table}: there is no label {column}. Did you mean {label}?")
+    return [Case(row=row, labels=labels_of(row)) for row in rows]

@@ -130,7 +130,9 @@ class Evaluator:
         )
 
     def _key(self, label: str, rows: Rows) -> str:
-        return self._cohort.key_of(rows[~np.isnan(self._truth[label][rows])].tolist())
+        labelled = rows[~np.isnan(self._truth[label][rows])]
+        scored = labelled[~np.isnan(self._sheet.scores[label][labelled])]
+        return self._cohort.key_of((scored if len(scored) else labelled).tolist())
 
     def _group(self, rows: Rows) -> Group:
         labels = {

@@ -1,0 +1,264 @@
+import os
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from sqlalchemy import delete, text, update
+from sqlalchemy.exc import IntegrityError
+
+from gateway.config import Retention
+from gateway.delivery.dimse import answer_for
+from gateway.delivery.retry import decide
+from gateway.errors import GatewayError
+from gateway.imaging.header import Header
+from gateway.results import Outcome, Result, Triage
+from gateway.store import arrivals, catalog, locks, outbox, queue, retention, steering, tables
+from gateway.store.contents import read_contents
+from gateway.store.database import Store
+from gateway.store.outbox import Decision, Parcel
+from gateway.store.tables import DeliveryState
+
+AT_ONCE = Retention(days=1e-12)
+
+
+def arrive(store, study, image="1", association="a", *, quiet=0, release=True):
+    arrival = arrivals.Arrival(
+        header=Header(study_uid=study, sop_instance_uid=f"{study}.{image}"),
+        file_meta=b"meta",
+        data_set=f"<{study}.{image}>".encode(),
+        association=association,
+        quiet_seconds=quiet,
+    )
+    arrivals.receive(store, arrival, max_objects=50)
+    if release:
+        arrivals.end_feed(store, association)
+
+
+def conclude(store, claim, triage=None):
+    number = read_contents(store, claim.study_id).revision + 1
+    report = Parcel(
+        kind="sr", sop_instance_uid=f"{claim.study_uid}.r{number}", file=store.spool.write(b"sr")
+    )
+    result = Result(outcome=Outcome.NO_FINDINGS, triage=triage)
+    revision = queue.Revision(number=number, fingerprint="", result=result, reports=[report])
+    return queue.conclude(store, claim, revision, {"pacs": ["sr"]})
+
+
+def finish(store, study, state=DeliveryState.DELIVERED):
+    arrive(store, study)
+    conclude(store, queue.claim(store, "worker", 60))
+    (delivery,) = (each for each in outbox.due(store, "pacs", 99) if each.study_uid == study)
+    outbox.settle(store, delivery, Decision(state=state))
+
+
+def stored(store):
+    return {study.uid for study in catalog.find(store, catalog.Selection())}
+
+
+def test_the_migrations_make_the_tables_that_the_code_expects(store):
+    with store.read() as connection:
+        context = MigrationContext.configure(connection)
+        assert context.get_current_revision() == tables.SCHEMA_REVISION
+        assert compare_metadata(context, tables.metadata) == []
+        assert connection.scalar(text("PRAGMA synchronous")) == 2
+
+
+def test_a_newer_database_is_left_alone(store):
+    with store.write() as connection:
+        connection.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(GatewayError, match="newer gateway"):
+        Store.create(store.data_dir)
+
+
+def test_the_file_and_its_folder_are_synced_before_the_row_exists(store, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda fd: synced.append((os.fstat(fd).st_ino, stored(store))))
+    arrive(store, "1")
+    (file,) = store.spool.folder.glob("*/*")
+    assert synced[-2:] == [(file.stat().st_ino, set()), (file.parent.stat().st_ino, set())]
+
+
+@pytest.mark.parametrize("change", [delete(tables.events), update(tables.events).values(detail="")])
+def test_the_audit_trail_is_append_only(change, store):
+    arrive(store, "1")
+    with pytest.raises(IntegrityError, match="append-only"), store.write() as connection:
+        connection.execute(change)
+
+
+def test_a_study_waits_for_its_quiet_time_and_its_association(store):
+    arrive(store, "quiet", quiet=60)
+    arrive(store, "fed", release=False)
+    assert queue.claim(store, "worker", 60) is None
+    assert 55 < queue.seconds_until_next(store) <= 60
+    arrive(store, "next", release=False)  # the association has moved on
+    assert queue.claim(store, "worker", 60).study_uid == "fed"
+
+
+def test_an_expired_lease_is_taken_up_and_its_holder_cannot_commit(store):
+    arrive(store, "1")
+    slow = queue.claim(store, "slow", -1)
+    assert queue.release_expired(store) == 1
+    quick = queue.claim(store, "quick", 60)
+    assert (quick.attempt, conclude(store, slow), conclude(store, quick)) == (2, False, True)
+
+
+def test_urgent_results_go_first(store):
+    for study, triage in (("1", None), ("2", "urgent")):
+        arrive(store, study)
+        conclude(store, queue.claim(store, "worker", 60), triage and Triage(triage))
+    assert [each.study_uid for each in outbox.due(store, "pacs", 9)] == ["2", "1"]
+
+
+def test_retention_keeps_what_is_unscored_undelivered_or_pinned(store):
+    for study, state in {
+        "gone": "delivered",
+        "pinned": "delivered",
+        "owed": "pending",
+        "refused": "rejected",
+    }.items():
+        finish(store, study, DeliveryState(state))
+    steering.pin(store, ["pinned"], True)
+    arrive(store, "unscored")
+    assert retention.apply_retention(store, Retention()) == 0
+    assert retention.apply_retention(store, AT_ONCE) == 1
+    assert retention.apply_retention(store, Retention(max_gb=1e-12)) == 0
+    assert stored(store) == {"pinned", "owed", "refused", "unscored"}
+    assert len(list(store.spool.folder.glob("*/*"))) == 7
+    assert list(catalog.trail(store, "gone"))[-1].kind == "deleted"
+
+
+def test_retention_by_size_removes_the_oldest_and_waits_for_a_backup(store):
+    for study in "123":
+        finish(store, study)
+    with locks.deletions_held(store.data_dir, wait=True):
+        assert retention.apply_retention(store, AT_ONCE) == 0
+    retention.apply_retention(store, Retention(max_gb=25e-9))
+    assert stored(store) == {"2", "3"}
+
+
+def test_only_old_files_without_a_row_are_strays(store, monkeypatch):
+    arrive(store, "1")
+    stray = store.spool.path(store.spool.write(b"left by a crash"))
+    assert retention.remove_strays(store, Retention()) == 0
+    later = time.time() + 33 * 86_400
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert retention.remove_strays(store, Retention()) == 1
+    assert not stray.exists()
+    assert len(list(stray.parent.iterdir())) == 1
+
+
+@pytest.mark.parametrize(
+    ("status", "attempt", "state"),
+    [
+        (0, 1, "delivered"),
+        (0xB000, 1, "delivered"),
+        (0xB007, 1, "delivered"),
+        (0x0111, 1, "delivered"),
+        (0xA700, 10**6, "pending"),
+        (0x0110, 99, "pending"),
+        (0xC000, 1, "pending"),
+        (0xC000, 3, "rejected"),
+        (0xA900, 3, "rejected"),
+        (0x0122, 3, "rejected"),
+    ],
+)
+def test_the_retry_policy(status, attempt, state):
+    decision = decide(answer_for(status), attempt, cap=60)
+    assert decision.state == state
+    assert decision.delay_seconds == (min(2 ** (attempt - 1), 60) if state == "pending" else 0)
+
+
+STUDIES, WORKERS = st.sampled_from("123"), st.sampled_from("xy")
+
+
+class Queue(RuleBasedStateMachine):
+    """Arrivals, workers, deaths, senders and retention, in any order."""
+
+    def __init__(self):
+        super().__init__()
+        self.store = Store.create(Path(tempfile.mkdtemp()))
+        self.images, self.covered, self.claims, self.feeds = {}, {}, {}, {}
+
+    def teardown(self):
+        queue.release_all(self.store)
+        arrivals.end_all_feeds(self.store)
+        self.feeds.clear()
+        for _ in range(3):
+            self.claims.clear()
+            self.claim("x")
+            if self.claims:
+                self.commit("x")
+        assert self.covered == self.images
+        shutil.rmtree(self.store.data_dir)
+
+    @rule(
+        study=STUDIES,
+        image=st.sampled_from("ab"),
+        association=st.sampled_from("pq"),
+        release=st.booleans(),
+    )
+    def receive(self, study, image, association, release):
+        arrive(self.store, study, image, association, release=release)
+        if image not in self.images.setdefault(study, set()):
+            self.feeds[association] = study
+        self.images[study].add(image)
+        if release:
+            self.feeds.pop(association, None)
+
+    @rule(worker=WORKERS)
+    def claim(self, worker):
+        if worker not in self.claims and (claim := queue.claim(self.store, worker, 60)):
+            assert claim.study_uid not in self.feeds.values()
+            self.claims[worker] = claim, set(self.images[claim.study_uid])
+
+    @precondition(lambda self: self.claims)
+    @rule(worker=WORKERS)
+    def commit(self, worker):
+        if worker in self.claims:
+            claim, seen = self.claims.pop(worker)
+            if conclude(self.store, claim):
+                assert seen == self.images[claim.study_uid] != self.covered.get(claim.study_uid)
+                self.covered[claim.study_uid] = seen
+
+    @rule(worker=WORKERS, really_dead=st.booleans())
+    def lose(self, worker, really_dead):
+        queue.release_worker(self.store, worker)
+        if really_dead:
+            self.claims.pop(worker, None)
+
+    @rule(state=st.sampled_from(["delivered", "delivered", "pending", "rejected"]))
+    def send(self, state):
+        for delivery in outbox.due(self.store, "pacs", 1):
+            outbox.settle(self.store, delivery, Decision(state=DeliveryState(state)))
+
+    @rule()
+    def sweep(self):
+        before = {uid: catalog.history(self.store, uid) for uid in self.images}
+        retention.apply_retention(self.store, AT_ONCE)
+        for uid in before.keys() - stored(self.store):
+            assert self.covered.pop(uid) == self.images.pop(uid)
+            assert {each.state for each in before[uid].deliveries} == {"delivered"}
+            self.feeds = {key: study for key, study in self.feeds.items() if study != uid}
+
+    @invariant()
+    def every_image_has_its_file_and_every_result_its_delivery(self):
+        assert stored(self.store) == self.images.keys()
+        for uid, images in self.images.items():
+            history = catalog.history(self.store, uid)
+            assert len(history.results) == len(history.deliveries) == history.study.revision
+            assert (history.study.state == "done") == (self.covered.get(uid) == images)
+            sources = read_contents(self.store, history.study.id).sources
+            assert sorted(each.path.read_bytes() for each in sources) == [
+                f"meta<{uid}.{image}>".encode() for image in sorted(images)
+            ]
+
+
+TestQueue = Queue.TestCase
+TestQueue.settings = settings(max_examples=25, stateful_step_count=40)
