@@ -107,7 +107,7 @@ class Config(Table):
     device: DeviceChoice = "auto"
     models_dir: RelativePath | None = None
     thresholds: RelativePath | None = None
-    workers: Annotated[int, Field(ge=1, le=64)] = 1
+    workers: Annotated[int, Field(ge=1, le=64)] = 2
     listener: Listener = Listener()
     destinations: dict[str, Destination] = Field(default_factory=dict)
     routes: Annotated[tuple[Route, ...], Field(min_length=1)] = (Route(name="chest_xray"),)

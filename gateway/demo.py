@@ -17,12 +17,13 @@ from gateway.config import Config, Destination, Limits, Listener
 from gateway.delivery import dimse
 from gateway.delivery.retry import Verdict
 from gateway.errors import GatewayError, UnreadableImage
-from gateway.imaging.dicom import read_dataset
+from gateway.imaging.dicom import kind_of, read_dataset
 from gateway.imaging.header import Header
 from gateway.imaging.picture import is_picture
 from gateway.imaging.study import Source
 from gateway.imaging.wrapping import picture_as_dicom
 from gateway.network.endpoint import application_entity, start_server
+from gateway.reports import wording
 from gateway.results import Outcome, Result
 from gateway.store import catalog, locks
 from gateway.store.database import Store
@@ -37,6 +38,14 @@ class RoundTrip:
     result: Result
     received: list[Dataset]
     """What reached the PACS."""
+
+    @property
+    def conclusion(self) -> list[str]:
+        """In the words of the report that came back, or else the node's reason for sending none."""
+        reports = [each for each in self.received if kind_of(each) == "sr"]
+        if not reports:
+            return [wording.headline(self.result)]
+        return str(reports[-1].ContentSequence[-1].ContentSequence[0].TextValue).splitlines()
 
 
 class Demo:

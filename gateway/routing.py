@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gateway.config import Route
-from gateway.imaging.header import Header
+from gateway.imaging.header import Header, several_patients
 from gateway.imaging.study import Source
 from gateway.results import Outcome, Result
 
@@ -42,7 +42,9 @@ def select(routes: Sequence[Route], sources: Sequence[Source]) -> tuple[Route | 
     """A study's route, and the images of it that the route takes."""
     latest = {source.header.sop_instance_uid: source.header for source in sources}
     route = route_for(routes, list(latest.values()))
-    taken = {uid for uid, header in latest.items() if route and not objection(route, header)}
+    images = {uid: each for uid, each in latest.items() if each.is_image and not each.is_own_result}
+    mixed = several_patients(images.values())  # then the pipeline must see them all, and refuse
+    taken = {uid for uid, each in images.items() if route and (mixed or not objection(route, each))}
     return route, [source for source in sources if source.header.sop_instance_uid in taken]
 
 

@@ -16,7 +16,7 @@ from gateway.imaging.decoding import DECODABLE, stored_pixels
 from gateway.imaging.dicom import read_dataset
 from gateway.imaging.samples import CHEST, LEG, sample
 from gateway.imaging.study import read_source
-from gateway.network.endpoint import tls_context
+from gateway.network.tls import tls_context
 from gateway.results import Outcome
 
 # Each compressed sample that pydicom ships, and the uncompressed one that it must equal.

@@ -164,6 +164,13 @@ def test_two_patients_are_never_scored_as_one(analyse):
     assert "more than one patient" in analyse(first, same_study(first, PatientID="B")).result.reason
 
 
+def test_another_patient_counts_even_on_an_image_that_no_route_takes(analyse):
+    first = radiograph()
+    knee = same_study(first, BodyPartExamined="KNEE", PatientName="Someone^Else")
+    assert "more than one patient" in analyse(first, knee).result.reason
+    assert analyse(first, same_study(first, PatientBirthDate="")).result.outcome == "findings"
+
+
 def test_one_uid_must_have_one_set_of_pixels(analyse):
     first = radiograph()
     assert "different pixels" in analyse(first, copy_of(first, chest_pixels() // 2)).result.reason

@@ -86,7 +86,8 @@ def test_models_list_and_verify():
 
 
 def test_help_imports_nothing_heavy():
-    script = "import sys, gateway.cli; sys.exit(bool({'numpy', 'pydantic', 'sqlalchemy'} & sys.modules.keys()))"
+    script = "import sys, gateway.cli\n"
+    script += "sys.exit(bool({'numpy', 'pydantic', 'sqlalchemy'} & sys.modules.keys()))"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 

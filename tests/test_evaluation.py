@@ -23,7 +23,7 @@ COUNT = 30
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    """The table, and each row's labels and `gateway score` result. High scores are mostly positive."""
+    """The table, and each row's label and result. High scores are mostly positive."""
     folder = tmp_path_factory.mktemp("site")
     for n in range(COUNT):
         Image.fromarray(chest_pixels()[n:, n // 2 :]).save(folder / f"{n:02}.png")

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
@@ -14,6 +15,7 @@ from pydicom.encaps import encapsulate, generate_frames
 from pydicom.tag import Tag
 
 from gateway.errors import UnreadableImage
+from gateway.imaging.decoding import decompress
 from gateway.imaging.header import Header
 from gateway.imaging.likeness import likeness, resembles_any
 from gateway.imaging.radiograph import read_radiograph
@@ -60,7 +62,6 @@ def test_jpeg_2000_gives_the_same_pixels():
 
 @pytest.mark.parametrize("syntax", [uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K])
 def test_high_throughput_jpeg_2000_gives_the_same_result(syntax, analyse, tmp_path):
-    imagecodecs = pytest.importorskip("imagecodecs")
     dataset = radiograph(bits=16)
     expected = analyse(dataset).result
     dataset.PixelData = encapsulate(
@@ -80,6 +81,24 @@ def test_lossy_jpeg_is_read(bits, option, tmp_path):
 def test_jpeg_extended_with_a_wrong_scan_header_is_read():
     wrong, right = (read_radiograph(sample(name)) for name in ("JPEG-lossy.dcm", "JPGExtended.dcm"))
     assert np.array_equal(wrong.pixels, right.pixels)
+
+
+@pytest.mark.parametrize(
+    ("name", "twin"),
+    [
+        ("693_J2KR.dcm", "693_UNCR.dcm"),
+        ("US1_J2KR.dcm", "US1_UNCR.dcm"),
+        ("MR_small_jpeg_ls_lossless.dcm", "MR_small.dcm"),
+        ("SC_rgb_jls_lossy_line.dcm", "SC_rgb.dcm"),
+        ("SC_rgb_dcmtk_+eb+cy+n1.dcm", "SC_rgb_dcmtk_ebcyn1_dcmd.dcm"),
+    ],
+)
+def test_signed_and_colour_originals_decompress_to_their_twins(name, twin):
+    decompress(dataset := pydicom.dcmread(sample(name)))
+    assert (
+        np.abs(dataset.pixel_array.astype(int) - pydicom.dcmread(sample(twin)).pixel_array).max()
+        <= 3
+    )
 
 
 def test_monochrome1_is_inverted_once_and_after_the_window(tmp_path):
@@ -187,11 +206,13 @@ def test_refusals_say_why(attributes, reason, tmp_path):
         shown(radiograph(**attributes), tmp_path)
 
 
-def test_a_codestream_larger_than_its_header_says_is_not_decoded(tmp_path):
+@pytest.mark.parametrize("syntax", [uid.JPEG2000Lossless, uid.JPEGLSLossless])
+@pytest.mark.parametrize("side", [200, 900])
+def test_a_codestream_of_another_size_than_its_header_is_refused(syntax, side, tmp_path):
     dataset = radiograph()
-    dataset.compress(uid.JPEG2000Lossless)
-    dataset.Rows = dataset.Columns = 200
-    with pytest.raises(UnreadableImage, match="another size"):
+    dataset.compress(syntax)
+    dataset.Rows = dataset.Columns = side
+    with pytest.raises(UnreadableImage, match="damaged"):
         shown(dataset, tmp_path)
 
 

@@ -23,9 +23,12 @@ def cohort_of(content, folder, **options):
     [
         CLEAN,
         "\ufeffPath;Abnormal;Pleural effusion;Age\r\nx/a.png;1,0;0,0;40,50\r\nx/b.png;0;;70\r\n",
-        "Audit, March;;;\n;;;\npath;abnormal;pleural_effusion;age\nx\\a.png;Yes;NO;40,5\n;;;\n\nx\\b.png;no;n/a;70",
-        "sep=\t\npath\tabnormal\tpleural-effusion\tage\t\n x/a.png \tTRUE\tfalse\t40.5\t\nx/b.png\t0\t\t70\n",
-        '"age", "path", "abnormal", "pleural_effusion"\r"40,5", "x/a.png", "y", "n"\r70,x/b.png,0\r',
+        "Audit, March;;;\n;;;\npath;abnormal;pleural_effusion;age\n"
+        "x\\a.png;Yes;NO;40,5\n;;;\n\nx\\b.png;no;n/a;70",
+        "sep=\t\npath\tabnormal\tpleural-effusion\tage\t\n"
+        " x/a.png \tTRUE\tfalse\t40.5\t\nx/b.png\t0\t\t70\n",
+        '"age", "path", "abnormal", "pleural_effusion"\r'
+        '"40,5", "x/a.png", "y", "n"\r70,x/b.png,0\r',
     ],
 )
 def test_a_table_as_excel_saves_it_reads_as_a_clean_one(content, tmp_path):

@@ -2,9 +2,7 @@
 
 import json
 import socket
-import subprocess
 import sys
-from contextlib import contextmanager
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
@@ -18,27 +16,16 @@ from tests.support.peers import (
     LOOPBACK,
     eventually,
     free_port,
-    is_listening,
     program,
     run,
+    serving,
     validation_errors,
 )
 
 
-@contextmanager
-def serving(name, port, *arguments):
-    command = [program(name), *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        try:
-            eventually(lambda: is_listening(port))
-            yield {"ae_title": "PACS", "host": LOOPBACK, "port": port, "max_backoff_seconds": 1}
-        finally:
-            process.kill()
-
-
 def storescp(folder, *options):
     folder.mkdir()
-    return serving("storescp", port := free_port(), "-od", folder, *options, port)
+    return serving(port := free_port(), program("storescp"), "-od", folder, *options, port)
 
 
 def storescu(node, *arguments, check=True):
@@ -54,7 +41,7 @@ def test_storescu_to_gateway_to_orthanc(name, option, node, tmp_path):
     def get(path):
         return build_opener(ProxyHandler({})).open(f"http://{LOOPBACK}:{web}/{path}").read()
 
-    with serving("Orthanc", dicom, config) as orthanc:
+    with serving(dicom, program("Orthanc"), config) as orthanc:
         node.configure(destinations={"orthanc": orthanc | {"send": ["original", "sc", "sr"]}})
         storescu(node.start(), option, sample(name))
         assert {each.state for each in node.settled(dcmread(sample(name))).deliveries} == {

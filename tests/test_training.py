@@ -5,6 +5,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.special import expit
 
 from gateway.inference.lineage import Lineage, patient_digest
 from gateway.inference.pack import Pack
@@ -54,10 +55,10 @@ def test_the_pytorch_weights_agree_with_the_stored_file(name, torch):
     image = to_tensor(chest_pixels(), network.input.size)[None]
     with torch.no_grad():
         outputs = [each.numpy() for each in module(torch.from_numpy(image))]
-    for graph, tolerance in ((to_float32(stored).SerializeToString(), 1e-3), (stored, 0.25)):
+    for graph, tolerance in ((to_float32(stored).SerializeToString(), 1e-4), (stored, 0.03)):
         expected = open_session(graph, "cpu", 1).run(RECIPES[name].outputs, {"image": image})
         for ours, theirs in zip(outputs, expected, strict=True):
-            assert np.abs(ours - theirs).mean() < tolerance
+            assert np.abs(expit(ours) - expit(theirs)).mean() < tolerance
 
 
 def test_folding_batch_norm_changes_nothing(torch):

@@ -7,6 +7,7 @@ import numpy as np
 from gateway.errors import GatewayError, UnreadableImage
 from gateway.imaging.decoding import stored_pixels
 from gateway.imaging.dicom import read_dataset
+from gateway.imaging.header import several_patients
 from gateway.imaging.study import Source
 
 
@@ -20,7 +21,7 @@ def current_images(sources: Sequence[Source]) -> list[Source]:
     for source in sources:
         copies.setdefault(source.header.sop_instance_uid or str(source.path), []).append(source)
     images = [_newest_sound(copies[uid]) for uid in sorted(copies)]
-    if len({image.header.patient for image in images}) > 1:
+    if several_patients(image.header for image in images):
         raise UnsoundStudy("the study's images name more than one patient")
     return images
 

@@ -42,7 +42,7 @@ def demo(
                 say(wording.headline(uid), indent=2)
                 continue
             trip = running.collect(uid)
-            say(*wording.conclusion(trip.result), indent=2)
+            say(*trip.conclusion, indent=2)
             kinds = ", ".join(dataset.SOPClassUID.name for dataset in trip.received)
             say(f"The PACS received: {kinds or 'nothing'}.", indent=2)
             say(*(f"Saved {path}" for path in save_objects(trip.received, out, name)), indent=2)

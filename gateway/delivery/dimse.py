@@ -16,10 +16,11 @@ from pynetdicom.status import code_to_category
 from gateway.config import Destination
 from gateway.delivery.retry import Answer, Verdict
 from gateway.errors import GatewayError
-from gateway.imaging.decoding import check_size
+from gateway.imaging.decoding import decompress
 from gateway.imaging.dicom import read_dataset
 from gateway.network import tuning
-from gateway.network.endpoint import VERIFICATION, application_entity, tls_context
+from gateway.network.endpoint import VERIFICATION, application_entity
+from gateway.network.tls import tls_context
 
 MAX_BATCH = 60
 """Each object may need two of an association's 128 presentation contexts."""
@@ -132,6 +133,5 @@ def answer_for(status: int) -> Answer:
 def _uncompressed(path: Path) -> Dataset:
     dataset = read_dataset(path)
     if dataset.file_meta.TransferSyntaxUID.is_compressed and "PixelData" in dataset:
-        check_size(dataset.Columns, dataset.Rows)
-        dataset.decompress(generate_instance_uid=False)
+        decompress(dataset)
     return dataset

@@ -6,15 +6,17 @@ import time
 
 from gateway.config import Destination
 from gateway.delivery import dimse
-from gateway.delivery.retry import Verdict, backoff_seconds, decide
+from gateway.delivery.retry import Answer, Verdict, backoff_seconds, decide
 from gateway.stage import Stage
 from gateway.store import outbox
-from gateway.store.database import StorageError, Store
+from gateway.store.database import StorageError, Store, log_storage_error
+from gateway.store.outbox import Delivery
 from gateway.store.tables import DeliveryState
 
 log = logging.getLogger(__name__)
 
 _SECONDS_TO_FINISH = 5
+_FAILURES_OF_AN_OUTAGE = 10
 
 
 class Sender(threading.Thread):
@@ -22,6 +24,7 @@ class Sender(threading.Thread):
         super().__init__(name=name, daemon=True)
         self._stage, self._store = stage, store
         self.nudge = threading.Event()
+        self._problem: str | None = None
         self._failures = 0
         self._failed_at = 0.0
         self._failed_with: Destination | None = None
@@ -34,7 +37,7 @@ class Sender(threading.Thread):
             try:
                 busy = self._may_try(destination) and self._send_batch(destination)
             except StorageError as error:
-                log.error("Cannot write to the data folder: %s", getattr(error, "orig", error))
+                log_storage_error(error)
                 busy = False
             if not busy:
                 self.nudge.wait()
@@ -52,31 +55,41 @@ class Sender(threading.Thread):
         batch = outbox.due(self._store, self.name, dimse.MAX_BATCH)
         if not batch:
             return False
-        ae_title, trouble, stored = self._stage.config.listener.ae_title, None, False
+        verdicts, problem, unreachable = [], None, False
         try:
+            ae_title = self._stage.config.listener.ae_title
             for index, answer in dimse.send(ae_title, destination, [each.path for each in batch]):
-                delivery = batch[index]
-                decision = decide(answer, delivery.attempts + 1, destination.max_backoff_seconds)
-                outbox.settle(self._store, delivery, decision)
-                stored |= answer.verdict is Verdict.STORED
-                trouble = answer.problem if answer.verdict is Verdict.LATER else trouble
-                if decision.state is DeliveryState.REJECTED:
-                    what = f"the {delivery.kind} of study {delivery.study_uid}"
-                    log.error("%s rejected %s: %s", self.name, what, answer.problem)
+                self._settle(batch[index], answer, destination)
+                verdicts.append(answer.verdict)
+                problem = answer.problem if answer.verdict is Verdict.LATER else problem
                 if self._stage.stopping.is_set():
                     break
         except dimse.Unreachable as error:
-            trouble = str(error)
-        self._note(destination, None if stored else trouble)
+            problem, unreachable = str(error), True
+        if Verdict.STORED in verdicts:
+            problem = None
+        # A few objects that fail wait by themselves, and must not hold up the rest.
+        is_out = problem and (
+            unreachable or verdicts.count(Verdict.LATER) >= _FAILURES_OF_AN_OUTAGE
+        )
+        self._failures = self._failures + 1 if is_out else 0
+        self._failed_at, self._failed_with = time.time(), destination if is_out else None
+        self._note_health(problem)
         return True
 
-    def _note(self, destination: Destination, problem: str | None) -> None:
-        if problem and not self._failures:
+    def _settle(self, delivery: Delivery, answer: Answer, destination: Destination) -> None:
+        decision = decide(answer, delivery.attempts + 1, destination.max_backoff_seconds)
+        outbox.settle(self._store, delivery, decision)
+        if decision.state is DeliveryState.REJECTED:
+            what = f"the {delivery.kind} of study {delivery.study_uid}"
+            log.error("%s rejected %s: %s", self.name, what, answer.problem)
+
+    def _note_health(self, problem: str | None) -> None:
+        if problem and problem != self._problem:
             log.warning("%s: %s. Its results are kept and will be sent again", self.name, problem)
-        elif self._failures and not problem:
+        elif self._problem and not problem:
             log.info("%s answers again", self.name)
-        self._failures = self._failures + 1 if problem else 0
-        self._failed_at, self._failed_with = time.time(), destination if problem else None
+        self._problem = problem
         outbox.note_health(self._store, self.name, problem)
 
 

@@ -1,6 +1,7 @@
 """The few attributes that routing, grouping and searching need."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -59,6 +60,12 @@ class Header:
     def patient(self) -> tuple[str, str, str]:
         """Equal for two objects of the same patient."""
         return self.patient_id, self.patient_name.rstrip("^= ").casefold(), self.birth_date
+
+
+def several_patients(headers: Iterable[Header]) -> bool:
+    """An id, name or birth date differs. One that an object lacks contradicts nothing."""
+    facts = zip(*(header.patient for header in headers), strict=True)
+    return any(len(set(values) - {""}) > 1 for values in facts)
 
 
 def _age(dataset: Dataset) -> float | None:

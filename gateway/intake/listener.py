@@ -26,13 +26,14 @@ from gateway.network import tuning
 from gateway.network.endpoint import application_entity, start_server
 from gateway.stage import Stage
 from gateway.store import arrivals
-from gateway.store.database import StorageError, Store
+from gateway.store.database import StorageError, Store, log_storage_error
 
 log = logging.getLogger(__name__)
 
 _MEGABYTE = 1 << 20
 _SECONDS_TO_REQUEST = 10
 _SECONDS_TO_FINISH = 5
+_THREADS_FOR_NEWCOMERS = 200
 _UNROUTED = Route(name="unrouted")
 
 
@@ -65,6 +66,7 @@ class Listener:
             (evt.EVT_C_STORE, self._on_store),
         ]
         server = start_server(entity, settings.host, settings.port, handlers, settings.tls)
+        server.max_threads = 3 * limits.max_associations + _THREADS_FOR_NEWCOMERS
         self._stage.ready()
         self._stage.stopping.wait()
         server.shutdown()
@@ -120,7 +122,7 @@ class Listener:
         except arrivals.StudyFull as error:
             status, comment = Status.OUT_OF_RESOURCES, str(error)
         except StorageError as error:
-            log.error("Cannot write to the data folder: %s", getattr(error, "orig", error))
+            log_storage_error(error)
             status, comment = Status.OUT_OF_RESOURCES, "the disk is full or failing"
         except Exception:
             log.exception("Failed to store an object")  # pynetdicom answers a failure, unlogged

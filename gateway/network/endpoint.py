@@ -1,6 +1,5 @@
-"""Application entities and their TLS."""
+"""Application entities and their servers."""
 
-import ssl
 import threading
 
 from pynetdicom import AE
@@ -9,6 +8,7 @@ from pynetdicom.events import EventHandlerType
 from gateway import __version__
 from gateway.config import Tls
 from gateway.errors import GatewayError
+from gateway.network.tls import tls_context
 from gateway.network.tuning import MAX_PDU, Server
 
 VERIFICATION = "1.2.840.10008.1.1"
@@ -21,22 +21,6 @@ def application_entity(ae_title: str, timeout: float) -> AE:
     entity.acse_timeout = entity.dimse_timeout = timeout
     entity.network_timeout = entity.connection_timeout = timeout
     return entity
-
-
-def tls_context(tls: Tls, *, server: bool) -> ssl.SSLContext:
-    """TLS 1.2 or later. Both sides present a certificate, and a server's must name its host."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT)
-    context.minimum_version = ssl.TLSVersion.TLSv1_2
-    context.verify_mode = ssl.CERT_REQUIRED
-    try:
-        context.load_cert_chain(tls.certificate, tls.key, password="")
-        context.load_verify_locations(tls.trusted)
-    except OSError as error:
-        raise GatewayError(
-            f"tls: cannot load {tls.certificate}, {tls.key} and {tls.trusted}: {error}. "
-            "Each must be a readable PEM file, and the key must have no passphrase."
-        ) from error
-    return context
 
 
 def start_server(

@@ -14,6 +14,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from gateway import __version__
 from gateway.config import Config
 from gateway.errors import GatewayError
+from gateway.network.tls import tls_context
 from gateway.node import systemd
 from gateway.node.child import Child, analyse, deliver, listen
 from gateway.node.reloading import merge
@@ -29,10 +30,18 @@ _TICK = 0.25
 
 def serve(config: Config, config_file: Path | None) -> None:
     """Returns after SIGTERM or SIGINT."""
+    _load_certificates(config)
     os.umask(0o077)
     config.data_dir.mkdir(parents=True, exist_ok=True)
     with locks.only_node(config.data_dir):
         Supervisor(config, config_file, Store.create(config.data_dir)).run()
+
+
+def _load_certificates(config: Config) -> None:
+    """So that a wrong path fails now, and not when the first result is due."""
+    for destination in config.destinations.values():
+        if destination.tls:
+            tls_context(destination.tls, server=False)
 
 
 class Supervisor:
@@ -116,6 +125,7 @@ class Supervisor:
     def _reload(self) -> None:
         try:
             new = Config.load(self._config_file) if self._config_file else self._config
+            _load_certificates(new)
         except GatewayError as error:
             log.error("Keeping the old configuration: %s", error)
             return

@@ -48,7 +48,8 @@ def structured_report(
         imaging_measurements=[*regions, _whole_study(result, list(references.values()))],
         title=codes.MEASUREMENT_REPORT,
     )
-    content[0].ContentSequence.append(_conclusion(result, revision))
+    items = [*content[0].ContentSequence, _conclusion(result, revision)]
+    content[0].ContentSequence = []  # highdicom copies and searches them, which doubles the time
     report = _Report(
         evidence=list(references.values()),
         content=content[0],
@@ -59,6 +60,7 @@ def structured_report(
         coding_schemes=[codes.own_scheme()],
         **new_series("AI report (research use)", 9100 + revision),
     )
+    report.ContentSequence = items
     copy_identity(next(iter(sources.values())), report)
     return report
 

@@ -1,5 +1,6 @@
 """Opens a data folder, and gives transactions on its SQLite file."""
 
+import logging
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from sqlalchemy import URL, Connection, create_engine, event, text
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, OperationalError
 
 from gateway.errors import GatewayError
 from gateway.store.spool import Spool, sync_folder
@@ -16,8 +17,14 @@ from gateway.store.tables import SCHEMA_REVISION
 
 DATABASE_FILE = "gateway.sqlite"
 
-StorageError = (OSError, DBAPIError)
+StorageError = (OSError, OperationalError)
 """What a full, failing or locked disk raises."""
+
+
+def log_storage_error(error: Exception) -> None:
+    logging.getLogger(__name__).error(
+        "Cannot write to the data folder: %s", getattr(error, "orig", error)
+    )
 
 
 class Store:

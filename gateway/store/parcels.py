@@ -15,8 +15,7 @@ def spool_objects(spool: Spool, objects: Iterable[Dataset]) -> list[Parcel]:
     parcels: list[Parcel] = []
     try:
         for dataset in objects:
-            dataset.save_as(encoded := BytesIO(), enforce_file_format=True)
-            file = spool.write(encoded.getbuffer())
+            file = spool.write(_encoded(dataset))
             parcels.append(
                 Parcel(kind=kind_of(dataset), sop_instance_uid=dataset.SOPInstanceUID, file=file)
             )
@@ -24,3 +23,11 @@ def spool_objects(spool: Spool, objects: Iterable[Dataset]) -> list[Parcel]:
         spool.remove(parcel.file for parcel in parcels)
         raise
     return parcels
+
+
+def _encoded(dataset: Dataset) -> memoryview:
+    try:
+        dataset.save_as(encoded := BytesIO(), enforce_file_format=True)
+    except OSError:  # pydicom's word for a bad value, which it quotes. It is no disk trouble
+        raise ValueError("a result object cannot be encoded") from None
+    return encoded.getbuffer()

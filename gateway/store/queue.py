@@ -127,9 +127,9 @@ def _add_revision(store: Store, connection: Connection, claim: Claim, revision: 
     record(connection, kind, claim.study_uid, f"revision {revision.number}: {', '.join(facts)}")
 
 
-def give_back(store: Store, claim: Claim, delay_seconds: float) -> None:
+def give_back(store: Store, claim: Claim) -> None:
     """For a failure that is not the study's doing, so the attempt does not count."""
-    _requeue(store, claim.holds, due_at=time.time() + delay_seconds, attempts=claim.attempt - 1)
+    _requeue(store, claim.holds, due_at=time.time(), attempts=claim.attempt - 1)
 
 
 def release_worker(store: Store, worker: str) -> int:

@@ -56,7 +56,9 @@ def _convolutions_before_norms(network: nn.Module) -> dict[str, str | None]:
 
 class _Examples(quantization.CalibrationDataReader):  # type: ignore[misc]
     def __init__(self, batches: Iterable[Tensor]) -> None:
-        self._feeds = ({"image": image[None].numpy()} for batch in batches for image in batch)
+        # A range is the mean of these groups' extremes. Single images would clip strong findings,
+        # and the extreme of all would waste most of the 256 levels.
+        self._feeds = ({"image": group.numpy()} for batch in batches for group in batch.split(4))
 
     def get_next(self) -> object:
         return next(self._feeds, None)

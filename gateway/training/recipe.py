@@ -54,7 +54,7 @@ RECIPES = {
     "localizer_b": Recipe(
         Role.LOCALIZER,
         "resnet18.a1_in1k",
-        Schedule(size=288, epochs=14, learning_rate=1e-3, seed=5),
+        Schedule(size=288, epochs=11, learning_rate=1e-3, seed=5),
     ),
     "localizer_c": Recipe(
         Role.LOCALIZER,

@@ -50,6 +50,7 @@ class Node:
     def configure(self, listener=(), limits=(), **settings):
         defaults = {
             "data_dir": "data",
+            "workers": 1,
             "listener": {"port": self.port, **dict(listener)},
             "limits": {"min_free_mb": 1, **dict(limits)},
             "routes": [{"name": "chest", "quiet_seconds": 0}],

@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import time
+from contextlib import contextmanager
 from io import BytesIO
 
 import pytest
@@ -14,6 +15,7 @@ from pynetdicom import evt
 from gateway.network.endpoint import application_entity, start_server
 
 LOOPBACK = "127.0.0.1"
+_NO_DELAY = os.environ | {"TCP_NODELAY": "1"}  # DCMTK, and so Orthanc, reads this
 
 
 def program(name):
@@ -34,7 +36,7 @@ def run(name, *arguments, check=True):
         capture_output=True,
         encoding="latin-1",
         timeout=120,
-        env=os.environ | {"TCP_NODELAY": "1"},
+        env=_NO_DELAY,
     )
     assert done.returncode == 0 or not check, done.stdout + done.stderr
     return done
@@ -57,12 +59,24 @@ def is_listening(port):
         return probe.connect_ex((LOOPBACK, port)) == 0
 
 
-def eventually(condition, seconds=60):
+def eventually(condition, seconds=60, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.05)
+        time.sleep(pause)
     return value
+
+
+@contextmanager
+def serving(port, *command):
+    """Runs a server program, and yields it as a destination."""
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(list(map(str, command)), env=_NO_DELAY, **quiet) as process:
+        try:
+            eventually(lambda: is_listening(port))
+            yield {"ae_title": "PACS", "host": LOOPBACK, "port": port, "max_backoff_seconds": 1}
+        finally:
+            process.kill()
 
 
 class Pacs:

@@ -64,7 +64,9 @@ def _plot(
     truth, scores = usable(cohort.truth(label), sheets[0].scores[label])
     for group, name, colour in ((~truth, "negatives", _GREY), (truth, "positives", _BLUE)):
         shares = np.full(group.sum(), 1 / group.sum())
-        spread.hist(scores[group], 20, (0, 1), weights=shares, color=colour, alpha=0.6, label=name)
+        spread.hist(
+            scores[group], 20, range=(0, 1), weights=shares, color=colour, alpha=0.6, label=name
+        )
     spread.axvline(FLAGGING_POINT, color="black", linewidth=0.8)
     spread.set(xlabel="Score", ylabel="Share")
     spread.legend(frameon=False)
