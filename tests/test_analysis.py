@@ -75,7 +75,7 @@ def test_sides_follow_the_tag_only_when_the_anatomy_agrees(analyse):
     for doubtful in (radiograph(mirrored), radiograph(PatientOrientation=None)):
         result = analyse(doubtful).result
         assert {finding.side for finding in result.findings} == {None}
-        assert "No side is given" in result.notes[0]
+        assert "No side is given" in result.notes[-1]
 
 
 def test_a_negative_scores_as_its_positive_and_is_shown_as_one(analyse):
@@ -157,6 +157,14 @@ def test_an_unreadable_image_stops_a_clear_call_but_not_a_finding(analyse, analy
     result = analyse(sound, broken).result
     assert result.outcome == "findings"
     assert "cut short" in result.notes[-1]
+
+
+@pytest.mark.parametrize("part", [np.s_[:280], np.s_[170:], np.s_[:, :350]])
+def test_part_of_a_chest_is_never_called_clear(part, analyse, analyse_leniently):
+    partial = radiograph(chest_pixels()[part])
+    assert "cut off" in analyse_leniently(partial).result.reason
+    assert "may be cut off" in analyse(partial).result.notes[0]
+    assert analyse_leniently(partial, same_study(partial)).result.outcome == "no_findings"
 
 
 def test_two_patients_are_never_scored_as_one(analyse):

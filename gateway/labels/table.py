@@ -1,8 +1,10 @@
 """A label table: one row for each image or stored study."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path
 
 from gateway.errors import GatewayError
@@ -12,10 +14,10 @@ from gateway.results import ABNORMAL, NAMED_SIGNS
 KEY_COLUMNS = ("path", "study_uid", "accession")
 LABELS = (ABNORMAL, *(sign.value for sign in NAMED_SIGNS))
 
-_ANSWERS: dict[str, bool | None] = {
-    **dict.fromkeys(("1", "yes", "y", "true", "positive", "present"), True),
-    **dict.fromkeys(("0", "no", "n", "false", "negative", "absent"), False),
-    **dict.fromkeys(("", "?", "na", "n/a", "#n/a", "nan", "null", "unknown"), None),
+_ANSWERS = {
+    **dict.fromkeys(("yes", "y", "true", "positive", "present"), "1"),
+    **dict.fromkeys(("no", "n", "false", "negative", "absent"), "0"),
+    **dict.fromkeys(("?", "na", "n/a", "#n/a", "nan", "null", "unknown"), ""),
 }
 
 
@@ -49,25 +51,21 @@ def key_of(row: Row) -> str:
     raise row.problem(f"it names no image. Fill in {' or '.join(KEY_COLUMNS)}, or delete the row.")
 
 
+@lru_cache(maxsize=4096)
+def canonical(cell: str) -> str:
+    """One spelling for cells that mean the same: `Yes` and `1`, `AP` and `ap`, `2,5` and `2.50`."""
+    typed = unicodedata.normalize("NFKC", cell).strip().casefold()
+    if re.fullmatch(r"-?\d{1,9}[.,]\d{1,15}(e[-+]?\d\d?)?", typed):
+        return f"{float(typed.replace(',', '.')):.15g}"
+    return _ANSWERS.get(typed, typed)
+
+
 def answer(row: Row, column: str) -> bool | None:
-    typed = row[column].casefold()
-    if typed not in _ANSWERS:
-        typed = re.sub(r"[.,]0+$", "", typed)
-    if typed not in _ANSWERS:
+    if (value := canonical(row[column])) not in ("1", "0", ""):
         raise row.problem(
             f"{column} is {row[column]!r}. Write 1 or yes, 0 or no, or leave it empty."
         )
-    return _ANSWERS[typed]
-
-
-def canonical(cell: str) -> str:
-    """One spelling for cells that mean the same: `Yes` and `1`, `AP` and `ap`, `2,5` and `2.50`."""
-    typed = cell.strip().casefold()
-    if typed in _ANSWERS:
-        return {True: "1", False: "0", None: ""}[_ANSWERS[typed]]
-    if re.fullmatch(r"-?\d{1,9}[.,]\d+", typed):
-        return typed.replace(",", ".").rstrip("0").rstrip(".")
-    return typed
+    return value == "1" if value else None
 
 
 def labels_of(row: Row) -> dict[str, bool]:

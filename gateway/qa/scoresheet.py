@@ -69,7 +69,8 @@ class Scoresheet:
     def enter(self, row: int, result: Result, *, keep_outlines: bool) -> None:
         self.reasons[row] = result.reason
         if result.score is None:
-            sound = not result.pipeline or {image.use for image in result.images} == {Use.SKIPPED}
+            uses = {image.use for image in result.images}
+            sound = not result.pipeline or (uses and Use.FAILED not in uses)
             self.fates[row] = Fate.REFUSED if sound else Fate.FAILED
             return
         self.fates[row], heads = Fate.SCORED, result.heads

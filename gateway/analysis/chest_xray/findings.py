@@ -3,7 +3,6 @@
 import cv2
 import numpy as np
 
-from gateway.analysis.chest_xray.framing import has_one_lung
 from gateway.analysis.chest_xray.regions import Region
 from gateway.imaging.geometry import Box, Mask
 from gateway.imaging.radiograph import Radiograph
@@ -41,9 +40,9 @@ def _smoothed(contour: np.ndarray) -> np.ndarray:
 
 
 def _side(mask: Mask, lungs: Mask, right_edge: Side | None) -> Side | None:
-    around = Box.around(lungs)
-    if right_edge is None or has_one_lung(around):
+    if right_edge is None:
         return None
+    around = Box.around(lungs)
     on_the_right = mask[:, round(around.centre[0] * mask.shape[1]) :].sum() / mask.sum()
     if on_the_right >= _ON_ONE_SIDE:
         return right_edge

@@ -75,11 +75,8 @@ class ChestXray:
     def _conclude(self, images: list[ImageResult], readings: list[Reading]) -> Result:
         heads = _worst_heads(readings)
         flagged = any(head.flagged for head in heads.values())
-        failed = [image for image in images if image.use is Use.FAILED]
-        if not readings or (failed and not flagged):
-            causes = "; ".join(dict.fromkeys(str(image.reason) for image in failed or images))
-            lead = "an image could not be read: " if readings else ""
-            return replace(self.blank, reason=lead + causes, images=tuple(images))
+        if not flagged and (obstacle := _why_not_clear(images, readings)):
+            return replace(self.blank, reason=obstacle, images=tuple(images))
 
         notes = [note for reading in readings for note in reading.notes]
         notes += [f"An image was not analysed: {each.reason}." for each in images if each.reason]
@@ -100,6 +97,16 @@ class ChestXray:
             notes=tuple(dict.fromkeys(notes)),
             images=tuple(images),
         )
+
+
+def _why_not_clear(images: list[ImageResult], readings: list[Reading]) -> str | None:
+    failed = [image for image in images if image.use is Use.FAILED]
+    if failed or not readings:
+        causes = "; ".join(dict.fromkeys(str(image.reason) for image in failed or images))
+        return f"an image could not be read: {causes}" if readings else causes
+    if all(reading.is_partial for reading in readings):
+        return "part of the lungs is cut off or cannot be made out"
+    return None
 
 
 def _worst_heads(readings: list[Reading]) -> dict[str, Score]:

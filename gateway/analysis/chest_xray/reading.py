@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from gateway.analysis.chest_xray.coverage import Coverage
 from gateway.analysis.chest_xray.findings import to_finding
 from gateway.analysis.chest_xray.framing import to_canvas
 from gateway.analysis.chest_xray.networks import Networks
@@ -36,6 +37,7 @@ class Reading:
     heads: dict[str, Score]
     findings: list[Finding]
     urgent: bool
+    is_partial: bool
     notes: list[str]
 
     @property
@@ -68,8 +70,8 @@ def read(
     flagged = {label: score for label, score in heads.items() if score.flagged}
     regions = find_regions(votes, flagged, lungs, lambda box: networks.names(canvas, box))
 
-    right_edge = image.right_edge
-    if regions and (doubt := _doubt_about_sides(right_edge, view)):
+    coverage, right_edge = Coverage.of(lungs), image.right_edge
+    if regions and (doubt := _doubt_about_sides(right_edge, view, coverage)):
         right_edge = None
         notes.append(f"No side is given: {doubt}.")
     tall = _LARGE_EFFUSION * Box.around(lungs).height
@@ -81,13 +83,14 @@ def read(
         heads=heads,
         findings=[to_finding(region, image, lungs, right_edge) for region in regions],
         urgent=Sign.PNEUMOTHORAX in flagged or large_effusion,
-        notes=notes,
+        is_partial=coverage.is_partial,
+        notes=coverage.notes + notes,
     )
 
 
-def _doubt_about_sides(right_edge: Side | None, view: View) -> str | None:
+def _doubt_about_sides(right_edge: Side | None, view: View, coverage: Coverage) -> str | None:
     if right_edge is None:
         return "the image does not state its orientation"
     if (right_edge is Side.RIGHT) != (view is View.MIRRORED):
         return "the anatomy looks mirrored against the stated orientation"
-    return None
+    return None if coverage.has_both_lungs else "the midline is unknown"
