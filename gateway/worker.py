@@ -113,7 +113,8 @@ def _obstacle(claim: queue.Claim, contents: Contents, limits: Limits) -> str | N
 def _fingerprint(result: Result, sources: Sequence[Source]) -> str:
     """Covers what was looked at and whom it belongs to, so a late lateral changes nothing."""
     newest = {source.header.sop_instance_uid: source.header for source in sources}
-    owners = sorted({(*header.patient, header.accession) for header in newest.values()})
     images = [(i.sop_instance_uid, i.likeness) for i in result.images if i.use is not Use.SKIPPED]
+    headers = [newest[uid or ""] for uid, _ in images] or newest.values()
+    owners = sorted({(*header.identity, header.accession) for header in headers})
     reason = result.reason if result.pipeline else None
     return hashlib.sha256(repr((result.pipeline, reason, owners, images)).encode()).hexdigest()

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from pydicom.uid import JPEGLSLossless, SecondaryCaptureImageStorage
 
+from gateway.analysis.chest_xray.networks import Networks
+from gateway.analysis.chest_xray.views import View
 from gateway.analysis.loading import Setup
 from gateway.analysis.thresholds import RuleOut
 from gateway.imaging.samples import CHEST, sample
@@ -159,12 +161,21 @@ def test_an_unreadable_image_stops_a_clear_call_but_not_a_finding(analyse, analy
     assert "cut short" in result.notes[-1]
 
 
-@pytest.mark.parametrize("part", [np.s_[:280], np.s_[170:], np.s_[:, :350]])
+@pytest.mark.parametrize("part", [np.s_[:330], np.s_[170:], np.s_[:, :350]])
 def test_part_of_a_chest_is_never_called_clear(part, analyse, analyse_leniently):
     partial = radiograph(chest_pixels()[part])
     assert "cut off" in analyse_leniently(partial).result.reason
     assert "may be cut off" in analyse(partial).result.notes[0]
     assert analyse_leniently(partial, same_study(partial)).result.outcome == "no_findings"
+
+
+def test_a_second_frontal_that_is_taken_for_a_child_stops_a_clear_call(
+    analyse_leniently, monkeypatch
+):
+    views = iter([View.CHILD, View.FRONTAL])
+    monkeypatch.setattr(Networks, "view", lambda *_: next(views))
+    first = radiograph()
+    assert "could not be scored" in analyse_leniently(first, same_study(first)).result.reason
 
 
 def test_two_patients_are_never_scored_as_one(analyse):

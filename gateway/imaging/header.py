@@ -24,6 +24,8 @@ class Header:
     patient_id: str = ""
     patient_name: str = ""
     birth_date: str = ""
+    sex: str = ""
+    issuer: str = ""
     age: float | None = None
     accession: str = ""
     modality: str = ""
@@ -44,6 +46,8 @@ class Header:
             patient_id=text(dataset, "PatientID"),
             patient_name=text(dataset, "PatientName"),
             birth_date=str(calendar_date(dataset, "PatientBirthDate") or ""),
+            sex=text(dataset, "PatientSex"),
+            issuer=text(dataset, "IssuerOfPatientID"),
             age=_age(dataset),
             accession=text(dataset, "AccessionNumber"),
             modality=text(dataset, "Modality").upper(),
@@ -60,6 +64,11 @@ class Header:
     def patient(self) -> tuple[str, str, str]:
         """Equal for two objects of the same patient."""
         return self.patient_id, self.patient_name.rstrip("^= ").casefold(), self.birth_date
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """If it changes, reports that were sent name the patient wrongly."""
+        return *self.patient, self.sex, self.issuer
 
 
 def several_patients(headers: Iterable[Header]) -> bool:

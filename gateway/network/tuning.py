@@ -114,12 +114,9 @@ def stop_waiting_for_request(association: Association) -> None:
 
 def bytes_in_flight(association: Association) -> int:
     """Of the message that is being received."""
-    message = association.dimse.message
-    return (
-        sum(part.tell() for part in (message.data_set, message.encoded_command_set) if part)
-        if message
-        else 0
-    )
+    if (message := association.dimse.message) is None:
+        return 0
+    return sum(part.tell() for part in (message.data_set, message.encoded_command_set) if part)
 
 
 def hang_up(association: Association) -> None:

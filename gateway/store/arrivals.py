@@ -63,7 +63,7 @@ def receive(store: Store, arrival: Arrival, max_objects: int) -> None:
                 insert(feeds), {"association": arrival.association, "study_id": study_id}
             )
             record(connection, Event.RECEIVED, header.study_uid, origin)
-            if newest and Header(**newest.header).patient != header.patient:
+            if newest and Header(**newest.header).identity != header.identity:
                 detail = f"{origin} came again under another patient"
                 record(connection, Event.PATIENT_CORRECTED, header.study_uid, detail)
             kept = True  # even if the commit fails: it may have reached the disk all the same

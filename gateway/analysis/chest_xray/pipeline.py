@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gateway.analysis.chest_xray.networks import Networks
-from gateway.analysis.chest_xray.reading import LATERAL, OutOfScope, Reading, read
+from gateway.analysis.chest_xray.reading import CHILD, LATERAL, OutOfScope, Reading, read
 from gateway.analysis.pipeline import Analysis
 from gateway.analysis.selection import UnsoundStudy, current_images
 from gateway.analysis.thresholds import Thresholds
@@ -100,10 +100,11 @@ class ChestXray:
 
 
 def _why_not_clear(images: list[ImageResult], readings: list[Reading]) -> str | None:
-    failed = [image for image in images if image.use is Use.FAILED]
+    # Beside an adult's frontal, a "child" is more likely a second frontal that was misjudged.
+    failed = [image for image in images if image.use is Use.FAILED or image.reason == CHILD]
     if failed or not readings:
         causes = "; ".join(dict.fromkeys(str(image.reason) for image in failed or images))
-        return f"an image could not be read: {causes}" if readings else causes
+        return f"an image could not be scored: {causes}" if readings else causes
     if all(reading.is_partial for reading in readings):
         return "part of the lungs is cut off or cannot be made out"
     return None

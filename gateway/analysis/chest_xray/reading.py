@@ -16,10 +16,11 @@ from gateway.imaging.radiograph import Radiograph
 from gateway.results import ABNORMAL, Finding, Score, Side, Sign
 
 LATERAL = "it is a lateral view"
+CHILD = "it looks like a young child's chest"
 
 _OUT_OF_SCOPE = {
     View.LATERAL: LATERAL,
-    View.CHILD: "it looks like a young child's chest",
+    View.CHILD: CHILD,
     View.NOT_CHEST: "it does not look like a frontal chest radiograph",
 }
 _LARGE_EFFUSION = 0.5  # of the lungs' height
