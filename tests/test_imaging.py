@@ -242,6 +242,13 @@ def test_age(attributes, years):
     assert Header.of(radiograph(**attributes)).age == years
 
 
+def test_stat_is_read_from_the_request():
+    request = Dataset()
+    request.RequestedProcedurePriority = "STAT"
+    assert Header.of(radiograph(RequestAttributesSequence=[Dataset(), request])).is_stat
+    assert not Header.of(radiograph(RequestedProcedurePriority="ROUTINE")).is_stat
+
+
 _KEYWORDS = ["PatientName", "PatientID", "PatientAge", "PatientBirthDate", "StudyDate", "Modality"]
 _KEYWORDS += [
     "BodyPartExamined",

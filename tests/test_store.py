@@ -28,9 +28,9 @@ from gateway.store.tables import DeliveryState
 AT_ONCE = Retention(days=1e-12)
 
 
-def arrive(store, study, image="1", association="a", *, quiet=0, release=True):
+def arrive(store, study, image="1", association="a", *, quiet=0, release=True, stat=False):
     arrival = arrivals.Arrival(
-        header=Header(study_uid=study, sop_instance_uid=f"{study}.{image}"),
+        header=Header(study_uid=study, sop_instance_uid=f"{study}.{image}", is_stat=stat),
         file_meta=b"meta",
         data_set=f"<{study}.{image}>".encode(),
         association=association,
@@ -107,6 +107,13 @@ def test_an_expired_lease_is_taken_up_and_its_holder_cannot_commit(store):
     assert queue.release_expired(store) == 1
     quick = queue.claim(store, "quick", 60)
     assert (quick.attempt, conclude(store, slow), conclude(store, quick)) == (2, False, True)
+
+
+def test_a_stat_study_passes_the_backlog_once_it_is_ready(store):
+    arrive(store, "old")
+    arrive(store, "not yet", stat=True, quiet=60)
+    arrive(store, "stat", stat=True)
+    assert [queue.claim(store, worker, 60).study_uid for worker in "xy"] == ["stat", "old"]
 
 
 def test_urgent_results_go_first(store):

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import pydicom
 from pydicom import Dataset
 from pydicom.multival import MultiValue
+from pydicom.sequence import Sequence
 from pydicom.uid import UID, ExplicitVRBigEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from gateway.errors import UnreadableImage
@@ -58,7 +59,7 @@ def values(dataset: Dataset, keyword: str) -> list[Any]:
         value = dataset.get(keyword)
     except Exception:  # values are parsed on first use, and each VR fails in its own way
         return []
-    if isinstance(value, MultiValue | list):
+    if isinstance(value, MultiValue | Sequence | list):
         return list(value)
     return [] if value is None or value == "" else [value]
 

@@ -8,7 +8,7 @@ from typing import Self
 from pydicom import Dataset
 
 from gateway import PRODUCT_NAME
-from gateway.imaging.dicom import calendar_date, text
+from gateway.imaging.dicom import calendar_date, text, values
 
 _YEARS_PER_UNIT = {"": 1, "Y": 1, "M": 1 / 12, "W": 7 / 365.25, "D": 1 / 365.25}
 _LATERAL_VIEWS = {"LL", "RL", "LAT", "LATERAL"}
@@ -30,6 +30,7 @@ class Header:
     accession: str = ""
     modality: str = ""
     body_part: str = ""
+    is_stat: bool = False
     is_image: bool = True
     is_lateral: bool = False
     for_processing: bool = False
@@ -52,6 +53,7 @@ class Header:
             accession=text(dataset, "AccessionNumber"),
             modality=text(dataset, "Modality").upper(),
             body_part=text(dataset, "BodyPartExamined"),
+            is_stat=_is_stat(dataset),
             is_image="Rows" in dataset,
             is_lateral=text(dataset, "ViewPosition").upper() in _LATERAL_VIEWS,
             for_processing=text(dataset, "PresentationIntentType").upper() == "FOR PROCESSING",
@@ -74,7 +76,13 @@ class Header:
 def several_patients(headers: Iterable[Header]) -> bool:
     """An id, name or birth date differs. One that an object lacks contradicts nothing."""
     facts = zip(*(header.patient for header in headers), strict=True)
-    return any(len(set(values) - {""}) > 1 for values in facts)
+    return any(len(set(fact) - {""}) > 1 for fact in facts)
+
+
+def _is_stat(dataset: Dataset) -> bool:
+    requests = values(dataset, "RequestAttributesSequence")
+    places = [dataset, *(item for item in requests if isinstance(item, Dataset))]
+    return any(text(each, "RequestedProcedurePriority").upper() == "STAT" for each in places)
 
 
 def _age(dataset: Dataset) -> float | None:

@@ -93,6 +93,7 @@ def _count_in(connection: Connection, arrival: Arrival, max_objects: int) -> int
             "patient_name": header.patient_name,
             "accession": header.accession,
             "received_at": now,
+            "stat": header.is_stat or bool(study and study.stat),
             "state": StudyState.WAITING,
             "due_at": max(still_due, now + arrival.quiet_seconds),
             "claimed_by": None,  # a worker that holds the study can no longer commit

@@ -4,7 +4,18 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 
-from sqlalchemy import ColumnElement, Connection, and_, exists, insert, select, true, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    and_,
+    bindparam,
+    exists,
+    insert,
+    select,
+    true,
+    update,
+)
 
 from gateway.config import ObjectKind
 from gateway.results import Result
@@ -38,24 +49,31 @@ class Revision:
     set_aside: bool = False
 
 
-_NEXT = (
+_FIRST_IN_LINE = (
     select(studies.c.id, studies.c.uid, studies.c.due_at, studies.c.attempts)
-    .where(studies.c.state == StudyState.WAITING, ~exists().where(feeds.c.study_id == studies.c.id))
+    .filter_by(state=StudyState.WAITING, stat=bindparam("stat"))
+    .where(~exists().where(feeds.c.study_id == studies.c.id))
     .order_by(studies.c.due_at)
     .limit(1)
 )
 
 
+def _next(connection: Connection, now: float) -> Row[int, str, float, int] | None:
+    """A STAT study passes all others once it is ready."""
+    firsts = (connection.execute(_FIRST_IN_LINE, {"stat": each}).first() for each in (True, False))
+    return min(filter(None, firsts), key=lambda study: max(study.due_at, now), default=None)
+
+
 def seconds_until_next(store: Store) -> float | None:
     """None if no study waits but those that an association still feeds."""
     with store.read() as connection:
-        study = connection.execute(_NEXT).first()
-    return max(float(study.due_at) - time.time(), 0) if study else None
+        study = _next(connection, now := time.time())
+    return max(float(study.due_at) - now, 0) if study else None
 
 
 def claim(store: Store, worker: str, lease_seconds: float) -> Claim | None:
     with store.write() as connection:
-        study, now = connection.execute(_NEXT).first(), time.time()
+        study = _next(connection, now := time.time())
         if not study or study.due_at > now:
             return None
         attempt = study.attempts + 1

@@ -66,6 +66,7 @@ studies = Table(
     Column("objects", Integer, nullable=False),
     Column("bytes", BigInteger, nullable=False),
     Column("pinned", Boolean, nullable=False, default=False),
+    Column("stat", Boolean, nullable=False),
     Column("state", String, nullable=False),
     Column("due_at", Float, nullable=False),  # when it may be claimed or, once claimed, reclaimed
     Column("claimed_by", String),
@@ -74,7 +75,7 @@ studies = Table(
     Column("outcome", String),
     Column("triage", String),
     Column("score", Float),
-    Index("ix_studies_queue", "state", "due_at"),
+    Index("ix_studies_queue", "state", "stat", "due_at"),
     Index("ix_studies_outcome", "outcome", "received_at"),
     sqlite_autoincrement=True,
 )

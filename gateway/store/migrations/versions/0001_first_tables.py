@@ -38,6 +38,7 @@ def upgrade() -> None:
         sa.Column("objects", sa.Integer(), nullable=False),
         sa.Column("bytes", sa.BigInteger(), nullable=False),
         sa.Column("pinned", sa.Boolean(), nullable=False),
+        sa.Column("stat", sa.Boolean(), nullable=False),
         sa.Column("state", sa.String(), nullable=False),
         sa.Column("due_at", sa.Float(), nullable=False),
         sa.Column("claimed_by", sa.String(), nullable=True),
@@ -52,7 +53,7 @@ def upgrade() -> None:
     )
     op.create_index("ix_studies_accession", "studies", ["accession"])
     op.create_index("ix_studies_outcome", "studies", ["outcome", "received_at"])
-    op.create_index("ix_studies_queue", "studies", ["state", "due_at"])
+    op.create_index("ix_studies_queue", "studies", ["state", "stat", "due_at"])
     op.create_index("ix_studies_received_at", "studies", ["received_at"])
     op.create_table(
         "deliveries",
