@@ -21,6 +21,11 @@ def split_of(case: Case) -> str:
     return case.row["split"].casefold()
 
 
+def is_mined(case: Case) -> bool:
+    """Its labels were parsed from a report's text, and so are noisy."""
+    return case.row["answer_key"] == "report-text"
+
+
 def load_canvas(path: Path) -> Grey:
     try:
         return to_canvas(read_radiograph(path).pixels)

@@ -14,14 +14,15 @@ from gateway.inference.ensemble import member_scores
 from gateway.inference.session import Session
 from gateway.labels.table import Case
 from gateway.results import ABNORMAL, NAMED_SIGNS, Sign
-from gateway.statistics.cutoffs import youden
+from gateway.statistics.cutoffs import for_sensitivity, youden
 from gateway.statistics.estimate import Scores, Truth
 from gateway.statistics.roc import auroc
-from gateway.training.corpus import load_canvas
+from gateway.training.corpus import is_mined, load_canvas
 
 log = logging.getLogger(__name__)
 
 _FEWEST_CASES = 15
+_LEAST_SENSITIVITY = 0.8
 _EVIDENCE = 0.6  # a sign is assessed if its AUROC's whole interval lies above this
 _NORMALS_FLAGGED_PER_SIGN = 0.06  # any sign flags the study, so their false alarms add up
 
@@ -42,16 +43,21 @@ class Validation:
         }
 
     def operating_points(self, member: str) -> dict[str, float]:
+        # A parser's "normal" hides much disease, which would push every threshold too high.
+        checked = np.array([not is_mined(case) for case in self._cases])
+        normal = checked & [case.labels.get(ABNORMAL) is False for case in self._cases]
         points = {}
-        normal = np.array([case.labels.get(ABNORMAL) is False for case in self._cases])
-        for label in self._outputs[0][member] if self._outputs else ():
+        for label in self._outputs[0][member]:
             every = np.array([outputs[member][label] for outputs in self._outputs])
             truth, scores = self._labelled(label, every)
-            if truth.sum() >= _FEWEST_CASES and not truth.all():
-                point = youden(truth, scores)
-                if label != ABNORMAL and normal.any():
-                    point = max(point, np.quantile(every[normal], 1 - _NORMALS_FLAGGED_PER_SIGN))
-                points[label] = float(f"{np.clip(point, 1e-4, 0.999):.4g}")
+            if truth.sum() < _FEWEST_CASES or truth.all():
+                continue
+            point = youden(truth, scores)
+            if label == ABNORMAL:
+                point = min(point, for_sensitivity(truth, scores, _LEAST_SENSITIVITY))
+            elif normal.any():
+                point = max(point, np.quantile(every[normal], 1 - _NORMALS_FLAGGED_PER_SIGN))
+            points[label] = float(f"{np.clip(point, 1e-4, 0.999):.4g}")
         return points
 
     def assessed_signs(self, points: Mapping[str, Mapping[str, float]]) -> tuple[Sign, ...]:

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from typing import Self
 
-import cv2
 import numpy as np
 
 from gateway.imaging.geometry import Mask
 
 _WORTH_SAYING = 0.3
-_TOO_MUCH = {"top": 0.65, "bottom": 0.5, "side": 0.5}  # many sound films graze the apices
-_SMALLEST_PARTNER = 0.2  # of the larger lung's area
+_TOO_MUCH = {"top": 0.7, "bottom": 0.5, "side": 0.5}  # many sound films graze the apices
+_ROWS_WITH_BOTH = 0.35  # of the lungs' height
 
 
 @dataclass(frozen=True)
@@ -21,10 +20,11 @@ class Coverage:
 
     @classmethod
     def of(cls, lungs: Mask) -> Self:
-        areas = cv2.connectedComponentsWithStats(lungs.astype(np.uint8))[2][1:, cv2.CC_STAT_AREA]
+        # By rows, not by pieces: the segmenter sometimes joins the lungs through the abdomen.
+        crossings = np.diff(lungs, axis=1, prepend=False, append=False).sum(axis=1) // 2
         width, height = int(lungs.any(axis=0).sum()), int(lungs.any(axis=1).sum())
         return cls(
-            has_both_lungs=bool(len(areas) > 1 and areas.min() >= _SMALLEST_PARTNER * areas.max()),
+            has_both_lungs=bool((crossings > 1).sum() >= _ROWS_WITH_BOTH * height),
             contact={
                 "top": int(lungs[0].sum()) / width,
                 "bottom": int(lungs[-1].sum()) / width,

@@ -17,7 +17,7 @@ from gateway.labels.regions import DrawnRegion
 from gateway.labels.table import Case
 from gateway.results import ABNORMAL, Sign
 from gateway.training import augment
-from gateway.training.corpus import Corpus, load_canvas
+from gateway.training.corpus import Corpus, is_mined, load_canvas
 from gateway.training.networks import peak
 from gateway.training.tasks import Sample, soft_dice_loss
 
@@ -25,7 +25,7 @@ _STRIDE = 8
 _SMALL_IMAGES_SHOWN = 0.35  # all of them are normal, so a fresh share joins each epoch
 _BLURRED_SHARE = 0.3
 _NODULE_SHARE = 0.13  # of normal images
-_MINED_LABEL_WEIGHT = 0.6  # labels parsed from report text are noisy
+_MINED_LABEL_WEIGHT = 0.6
 
 
 def _is_small(case: Case) -> bool:
@@ -82,7 +82,7 @@ class LocalizingTask:
         view = augment.random_view(chest_box(lungs), rng, shift=0.07, degrees=9, mirror=mirror)
         image = augment.vary_look(augment.warp(canvas, view, size * 5 // 4), rng)
         maps = np.stack([self._draw(label, regions, view, size) for label in self.labels])
-        trust = _MINED_LABEL_WEIGHT if case.row["answer_key"] == "report-text" else 1.0
+        trust = _MINED_LABEL_WEIGHT if is_mined(case) else 1.0
         truth = np.array([labels.get(label, False) for label in self.labels], np.float32)
         weight = np.array([trust * (label in labels) for label in self.labels], np.float32)
         return to_tensor(image, size), maps, truth, weight
