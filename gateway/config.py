@@ -97,7 +97,7 @@ class Limits(Table):
     min_free_mb: Annotated[int, Field(ge=0)] = 512
     max_object_mb: Annotated[int, Field(ge=1)] = 512
     max_images_per_study: Annotated[int, Field(ge=1)] = 20_000
-    max_associations: Annotated[int, Field(ge=1)] = 32
+    max_associations: Annotated[int, Field(ge=1, le=200)] = 32
     idle_seconds: Positive = 60
     analysis_seconds: Positive = 120
 

@@ -1,5 +1,7 @@
 """TOML files as typed models, with errors that name the file, the key and the fix."""
 
+import hashlib
+import json
 import tomllib
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -39,6 +41,12 @@ class Table(BaseModel):
         except ValidationError as error:
             problems = (f"{path}: {cls._explain(problem)}" for problem in error.errors())
             raise GatewayError("\n".join(problems)) from error
+
+    @property
+    def checksum(self) -> str:
+        """Without defaults, so that a key which a later version adds leaves it as it was."""
+        content = self.model_dump(mode="json", exclude_defaults=True)
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
     def save(self, path: Path) -> None:
         content = self.model_dump(mode="json", exclude_none=True)

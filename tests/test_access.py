@@ -85,6 +85,13 @@ def test_connections_that_say_nothing_or_nonsense_take_no_slot_and_are_closed(gu
     eventually(lambda: len(list(Path(f"/proc/{guarded.pid('listener')}/task").iterdir())) < 10)
 
 
+def test_a_server_out_of_threads_closes_new_connections_at_once(pacs, caplog):
+    pacs.server.max_threads = 0
+    with socket.create_connection((LOOPBACK, pacs.port), timeout=10) as connection:
+        assert connection.recv(1) == b""
+    assert "too many connections" in caplog.text
+
+
 def test_an_object_over_the_limit_is_cut_off(guarded):
     huge = radiograph(np.zeros((6000, 6000), np.uint8))
     assert guarded.send(huge) == [None]

@@ -52,6 +52,31 @@ def test_an_image_that_crashes_or_hangs_a_decoder_is_set_aside(fault, node, pacs
     assert node.settled(poison).study.outcome == "findings"
 
 
+FAILING_SESSION = """
+import os, sys
+if "--multiprocessing-fork" in sys.orig_argv:
+    import gateway, onnxruntime
+    real = onnxruntime.InferenceSession.run
+
+    def run(*arguments):
+        if os.path.exists(os.environ["FAULT"]):
+            raise RuntimeError("CUDA failure 999")
+        return real(*arguments)
+
+    onnxruntime.InferenceSession.run = run
+"""
+
+
+def test_a_failed_session_is_restarted_and_costs_no_study_its_result(node, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(FAILING_SESSION)
+    node.start(PYTHONPATH=str(tmp_path), FAULT=str(fault := tmp_path / "fault"))
+    fault.touch()
+    assert node.send(source := radiograph()) == [0]
+    eventually(lambda: node.log.count("died and will be restarted") > 2)
+    fault.unlink()
+    assert [result.outcome for result in node.settled(source).results] == ["findings"]
+
+
 def test_what_was_acknowledged_survives_a_kill_in_mid_association(node, pacs):
     source = radiograph()
     with node.start().association(source) as association:

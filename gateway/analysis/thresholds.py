@@ -1,6 +1,5 @@
 """A site's own thresholds, as `gateway calibrate` writes them, and the decision that they steer."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
 from enum import StrEnum
@@ -69,7 +68,7 @@ class Thresholds(Table):
     def title(self) -> str:
         if not self.flag_at and not self.rule_out:
             return "pack"
-        return f"{self.method} {hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:8]}"
+        return f"{self.method} {self.checksum[:8]}"
 
     def judge(self, heads: Mapping[str, Score]) -> dict[str, Score]:
         """`abnormal` becomes the study's score: the highest of all, which no sign then exceeds."""

@@ -1,6 +1,8 @@
 """A pydicom decoder plugin on imagecodecs, which is several times faster than pydicom's own."""
 
+import math
 import os
+from typing import Any
 
 import imagecodecs
 import openjpeg
@@ -28,7 +30,7 @@ def decode_frame(frame: bytes, runner: DecodeRunner) -> bytes:
     if _END_OF_IMAGE not in frame.rstrip(b"\0")[-64:]:
         raise ValueError("the codestream is cut short")
     shape = (runner.rows, runner.columns, runner.samples_per_pixel)
-    room = bytearray(2 * shape[0] * shape[1] * shape[2])
+    room: Any = bytearray(2 * math.prod(shape))  # the stubs want an array, but any buffer will do
     if runner.transfer_syntax in uid.JPEG2000TransferSyntaxes:
         coded = openjpeg.get_parameters(frame)
         if (coded["rows"], coded["columns"], coded["samples_per_pixel"]) != shape:

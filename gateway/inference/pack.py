@@ -109,7 +109,7 @@ class Pack:
     @property
     def digest(self) -> str:
         """Changes with any weight, input or operating point."""
-        return hashlib.sha256(self.manifest.model_dump_json().encode()).hexdigest()[:16]
+        return self.manifest.checksum[:16]
 
     def read(self, network: Network) -> bytes:
         """The network's file, once its checksum is confirmed."""

@@ -93,7 +93,8 @@ def _wake_on_work(association: Any, connection: socket.socket) -> None:
     _after_put(association.dul.to_user_queue, message_ready.set)
     _after_put(association.dul.to_provider_queue, ring)
     association.nap, association.dul.nap = await_message, await_bytes
-    association.bind(evt.EVT_CONN_CLOSE, lambda _: (button.close(), bell.close()))
+    association.bind(evt.EVT_CONN_CLOSE, lambda _: button.close())
+    association.bind(evt.EVT_CONN_CLOSE, lambda _: bell.close())
 
 
 def _after_put(queue: Any, wake: Callable[[], None]) -> None:
