@@ -63,6 +63,11 @@ def test_a_problem_names_its_cause(content, message, tmp_path):
         cohort_of(content, tmp_path)
 
 
+def test_a_mistyped_value_does_not_quietly_shrink_a_selection(tmp_path):
+    with pytest.raises(GatewayError, match="age=7: no row"):
+        cohort_of(CLEAN, tmp_path, conditions=["age=40.5", "age=7"])
+
+
 def test_a_repeated_row_counts_once(tmp_path):
     cohort = cohort_of("path,abnormal\na,1\na,1\nb,0", tmp_path)
     assert (len(cohort.cases), cohort.repeats) == (2, 1)

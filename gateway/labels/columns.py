@@ -27,7 +27,12 @@ def where(cases: Sequence[Case], conditions: Sequence[str]) -> list[Case]:
         column, equals, value = condition.partition("=")
         if not equals:
             raise GatewayError(f"--where {condition}: write it as COLUMN=VALUE.")
-        allowed[_column(cases, column)].add(canonical(value))
+        name = _column(cases, column)
+        if all(canonical(case.row[name]) != canonical(value) for case in cases):
+            raise GatewayError(
+                f"--where {condition}: no row of {cases[0].row.file} has that value."
+            )
+        allowed[name].add(canonical(value))
     kept = [c for c in cases if all(canonical(c.row[name]) in allowed[name] for name in allowed)]
     if not kept:
         raise GatewayError(f"No row of {cases[0].row.file} has {' and '.join(conditions)}.")
