@@ -15,7 +15,7 @@ from fastapi import FastAPI, UploadFile
 from pydicom import dcmread, uid
 
 from benchmarks import plain
-from tests.support.peers import LOOPBACK, free_port
+from gateway.network.endpoint import LOOPBACK, free_port
 
 
 def main(folder: Path, port: int, pacs_port: int) -> None:

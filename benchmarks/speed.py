@@ -23,9 +23,10 @@ from benchmarks import inputs, plain
 from gateway.analysis.loading import Setup
 from gateway.config import Config
 from gateway.imaging.study import read_source
+from gateway.network.endpoint import LOOPBACK, free_port
 from gateway.offline import Analyser
 from tests.support.node import COMMAND, Node
-from tests.support.peers import LOOPBACK, eventually, free_port, program, run, serving
+from tests.support.peers import eventually, program, run, serving
 
 
 def seconds(work, *arguments) -> float:

@@ -1,6 +1,5 @@
 """A real node between a stand-in modality and a throwaway PACS, all on loopback."""
 
-import socket
 import subprocess
 import sys
 import tempfile
@@ -22,14 +21,13 @@ from gateway.imaging.header import Header
 from gateway.imaging.picture import is_picture
 from gateway.imaging.study import Source
 from gateway.imaging.wrapping import picture_as_dicom
-from gateway.network.endpoint import application_entity, start_server
+from gateway.network.endpoint import LOOPBACK, application_entity, free_port, start_server
 from gateway.reports import wording
 from gateway.results import Outcome, Result
 from gateway.store import catalog, locks
 from gateway.store.database import Store
 from gateway.store.tables import DeliveryState, StudyState
 
-_LOOPBACK = "127.0.0.1"
 _PATIENCE_SECONDS = 120
 
 
@@ -102,7 +100,7 @@ def running_demo() -> Iterator[Demo]:
     with tempfile.TemporaryDirectory() as name, _throwaway_pacs(folder := Path(name)) as pacs:
         config = Config(
             data_dir=folder / "data",
-            listener=Listener(port=_free_port()),
+            listener=Listener(port=free_port()),
             destinations={"pacs": pacs},
             limits=Limits(min_free_mb=50),
         )
@@ -136,14 +134,9 @@ def _throwaway_pacs(folder: Path) -> Iterator[Destination]:
         return 0
 
     server = start_server(
-        application_entity("DEMO_PACS", 30), _LOOPBACK, 0, [(evt.EVT_C_STORE, keep)]
+        application_entity("DEMO_PACS", 30), LOOPBACK, 0, [(evt.EVT_C_STORE, keep)]
     )
     try:
-        yield Destination(ae_title="DEMO_PACS", host=_LOOPBACK, port=server.server_address[1])
+        yield Destination(ae_title="DEMO_PACS", host=LOOPBACK, port=server.server_address[1])
     finally:
         server.shutdown()
-
-
-def _free_port() -> int:
-    with socket.create_server((_LOOPBACK, 0)) as probe:
-        return int(probe.getsockname()[1])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gateway.config import Route
 from gateway.imaging.header import Header, several_patients
-from gateway.imaging.study import Source
+from gateway.imaging.study import Source, newest_headers
 from gateway.results import Outcome, Result
 
 
@@ -40,7 +40,7 @@ def route_for(routes: Sequence[Route], headers: Sequence[Header]) -> Route | Non
 
 def select(routes: Sequence[Route], sources: Sequence[Source]) -> tuple[Route | None, list[Source]]:
     """A study's route, and the images of it that the route takes."""
-    latest = {source.header.sop_instance_uid: source.header for source in sources}
+    latest = newest_headers(sources)
     route = route_for(routes, list(latest.values()))
     images = {uid: each for uid, each in latest.items() if each.is_image and not each.is_own_result}
     mixed = several_patients(images.values())  # then the pipeline must see them all, and refuse

@@ -11,7 +11,7 @@ from gateway import routing
 from gateway.analysis.loading import Setup
 from gateway.analysis.pipeline import Analysis
 from gateway.config import Limits
-from gateway.imaging.study import Source
+from gateway.imaging.study import Source, newest_headers
 from gateway.inference.runtime import usable_cores
 from gateway.reports.bundle import build_objects
 from gateway.results import Result, Use
@@ -112,7 +112,7 @@ def _obstacle(claim: queue.Claim, contents: Contents, limits: Limits) -> str | N
 
 def _fingerprint(result: Result, sources: Sequence[Source]) -> str:
     """Covers what was looked at and whom it belongs to, so a late lateral changes nothing."""
-    newest = {source.header.sop_instance_uid: source.header for source in sources}
+    newest = newest_headers(sources)
     images = [(i.sop_instance_uid, i.likeness) for i in result.images if i.use is not Use.SKIPPED]
     headers = [newest[uid or ""] for uid, _ in images] or newest.values()
     owners = sorted({(*header.identity, header.accession) for header in headers})

@@ -11,9 +11,10 @@ import pytest
 from pydicom import uid
 from pynetdicom import build_context
 
+from gateway.network.endpoint import LOOPBACK
 from tests.support.images import radiograph, same_study, save
 from tests.support.node import Node
-from tests.support.peers import LOOPBACK, eventually
+from tests.support.peers import eventually
 
 ECHO = [build_context("1.2.840.10008.1.1")]
 HEADROOM = 300 << 20

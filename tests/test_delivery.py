@@ -5,8 +5,9 @@ import threading
 
 from pydicom import uid
 
+from gateway.network.endpoint import LOOPBACK, free_port
 from tests.support.images import radiograph, same_study
-from tests.support.peers import LOOPBACK, Pacs, eventually, free_port
+from tests.support.peers import Pacs, eventually
 
 
 def test_an_outage_and_a_restart_lose_nothing_and_retries_send_the_same_bytes(node, pacs):

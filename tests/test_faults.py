@@ -11,10 +11,11 @@ from pathlib import Path
 import pytest
 
 from gateway.inference.runtime import choose_device
+from gateway.network.endpoint import LOOPBACK
 from gateway.worker import MAX_ATTEMPTS
 from tests.support.images import radiograph
 from tests.support.node import COMMAND, Node
-from tests.support.peers import LOOPBACK, eventually, is_listening, lacking
+from tests.support.peers import eventually, is_listening, lacking
 
 FAULTY_DECODER = """
 import ctypes, sys

@@ -11,16 +11,9 @@ import pytest
 from pydicom import dcmread, uid
 
 from gateway.imaging.samples import CHEST, sample
+from gateway.network.endpoint import LOOPBACK, free_port
 from tests.support.images import radiograph, save
-from tests.support.peers import (
-    LOOPBACK,
-    eventually,
-    free_port,
-    program,
-    run,
-    serving,
-    validation_errors,
-)
+from tests.support.peers import eventually, program, run, serving, validation_errors
 
 
 def storescp(folder, *options):

@@ -78,6 +78,12 @@ def numbers(dataset: Dataset, keyword: str) -> list[float]:
     return parsed if all(map(math.isfinite, parsed)) else []
 
 
+def stated_age(dataset: Dataset, keyword: str) -> tuple[int, str] | None:
+    """A count, and its unit: Y, M, W or D. A bare number is years."""
+    age = re.fullmatch(r"(\d{1,3}) ?([YMWD]?)", text(dataset, keyword).upper())
+    return (int(age[1]), age[2] or "Y") if age else None
+
+
 def calendar_date(dataset: Dataset, keyword: str) -> date | None:
     """Also reads the separators of older equipment, as in 1998.07.21."""
     parts = re.fullmatch(r"(\d{4})[-./]?(\d\d)[-./]?(\d\d)", text(dataset, keyword))

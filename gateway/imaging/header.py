@@ -1,6 +1,5 @@
 """The few attributes that routing, grouping and searching need."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
@@ -8,9 +7,9 @@ from typing import Self
 from pydicom import Dataset
 
 from gateway import PRODUCT_NAME
-from gateway.imaging.dicom import calendar_date, text, values
+from gateway.imaging.dicom import calendar_date, stated_age, text, values
 
-_YEARS_PER_UNIT = {"": 1, "Y": 1, "M": 1 / 12, "W": 7 / 365.25, "D": 1 / 365.25}
+_YEARS_PER_UNIT = {"Y": 1, "M": 1 / 12, "W": 7 / 365.25, "D": 1 / 365.25}
 _LATERAL_VIEWS = {"LL", "RL", "LAT", "LATERAL"}
 
 
@@ -87,9 +86,9 @@ def _is_stat(dataset: Dataset) -> bool:
 
 def _age(dataset: Dataset) -> float | None:
     """In years. Zero, or a birth on the day of the study, is how equipment writes "unknown"."""
-    stated = re.fullmatch(r"(\d{1,3}) ?([YMWD]?)", text(dataset, "PatientAge").upper())
-    if stated and int(stated[1]):
-        return int(stated[1]) * _YEARS_PER_UNIT[stated[2]]
+    count, unit = stated_age(dataset, "PatientAge") or (0, "Y")
+    if count:
+        return count * _YEARS_PER_UNIT[unit]
     born, seen = calendar_date(dataset, "PatientBirthDate"), calendar_date(dataset, "StudyDate")
     if born and seen and born < seen:
         return seen.year - born.year - ((seen.month, seen.day) < (born.month, born.day))

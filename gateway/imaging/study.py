@@ -18,6 +18,11 @@ class Source:
     header: Header
 
 
+def newest_headers(sources: Iterable[Source]) -> dict[str, Header]:
+    """By SOP Instance UID. An object that came again speaks through its last copy."""
+    return {source.header.sop_instance_uid: source.header for source in sources}
+
+
 def read_source(path: Path) -> Source:
     """An unreadable file gets an empty header, and the analysis then says what is wrong."""
     try:

@@ -1,5 +1,6 @@
 """Application entities and their servers."""
 
+import socket
 import threading
 
 from pynetdicom import AE
@@ -11,6 +12,7 @@ from gateway.errors import GatewayError
 from gateway.network.tls import tls_context
 from gateway.network.tuning import MAX_PDU, Server
 
+LOOPBACK = "127.0.0.1"
 VERIFICATION = "1.2.840.10008.1.1"
 
 
@@ -21,6 +23,11 @@ def application_entity(ae_title: str, timeout: float) -> AE:
     entity.acse_timeout = entity.dimse_timeout = timeout
     entity.network_timeout = entity.connection_timeout = timeout
     return entity
+
+
+def free_port() -> int:
+    with socket.create_server((LOOPBACK, 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 def start_server(

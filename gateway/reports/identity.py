@@ -8,7 +8,7 @@ from pydicom import Dataset
 from pydicom.charset import convert_encodings, python_encoding
 from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 
-from gateway.imaging.dicom import calendar_date, numbers, text, values
+from gateway.imaging.dicom import calendar_date, numbers, stated_age, text, values
 
 _ALWAYS_PRESENT = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "AccessionNumber"),
@@ -42,8 +42,8 @@ def _sex(source: Dataset, keyword: str) -> str:
 
 
 def _age(source: Dataset, keyword: str) -> str:
-    age = re.fullmatch(r"(\d{1,3}) ?([YMWD]?)", text(source, keyword).upper())
-    return f"{int(age[1]):03}{age[2] or 'Y'}" if age else ""
+    age = stated_age(source, keyword)
+    return "{:03}{}".format(*age) if age else ""
 
 
 def _decimal(source: Dataset, keyword: str) -> str:

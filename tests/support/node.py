@@ -15,9 +15,10 @@ import tomli_w
 from pynetdicom import AE, build_context
 
 from gateway.cli import main
+from gateway.network.endpoint import LOOPBACK, free_port
 from gateway.store import catalog, locks
 from gateway.store.database import Store
-from tests.support.peers import LOOPBACK, eventually, free_port
+from tests.support.peers import eventually
 
 COMMAND = [sys.executable, "-m", "gateway"]
 

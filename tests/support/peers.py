@@ -12,9 +12,8 @@ import pytest
 from pydicom import dcmread
 from pynetdicom import evt
 
-from gateway.network.endpoint import application_entity, start_server
+from gateway.network.endpoint import LOOPBACK, application_entity, free_port, start_server
 
-LOOPBACK = "127.0.0.1"
 _NO_DELAY = os.environ | {"TCP_NODELAY": "1"}  # DCMTK, and so Orthanc, reads this
 
 
@@ -47,11 +46,6 @@ def validation_errors(path):
     lines = (done.stdout + done.stderr).splitlines()
     assert {"SCImage", "ComprehensiveSR"} & set(lines), lines
     return [line for line in lines if line.startswith("Error")]
-
-
-def free_port():
-    with socket.create_server((LOOPBACK, 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def is_listening(port):

@@ -24,7 +24,7 @@ def clean_lungs(likelihood: Floats) -> Mask:
     return np.isin(pieces, largest)
 
 
-def has_one_lung(around_lungs: Box) -> bool:
+def is_too_narrow(around_lungs: Box) -> bool:
     return around_lungs.width < _NARROWEST_PAIR * around_lungs.height
 
 
@@ -36,7 +36,7 @@ def chest_box(lungs: Mask) -> Box:
     span = max(box.width, box.height)
     top = box.y0 - 0.07 * span
     bottom = max(box.y1 + 0.1 * span, top + 0.9 * span)
-    if has_one_lung(box):
+    if is_too_narrow(box):
         return Box(0.0, top, 1.0, bottom).clipped()
     return Box(box.x0 - 0.07 * span, top, box.x1 + 0.07 * span, bottom).clipped()
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from skimage.measure import label as number_pieces
 
-from gateway.analysis.chest_xray.framing import has_one_lung
+from gateway.analysis.chest_xray.framing import is_too_narrow
 from gateway.analysis.chest_xray.networks import MAP_SIZE, Votes
 from gateway.imaging.geometry import Box, Floats, Mask, dice, resized
 from gateway.results import ABNORMAL, FLAGGING_POINT, Score, Sign
@@ -63,7 +63,7 @@ def _chest(lungs: Mask) -> Mask:
     reach, depth = MAP_SIZE // 20, MAP_SIZE // 8
     kernel = np.ones((reach + depth, 2 * reach + 1), np.uint8)
     chest = np.asarray(cv2.dilate(chest, kernel, anchor=(reach, depth)))
-    if has_one_lung(box):
+    if is_too_narrow(box):
         chest[chest.any(axis=1)] = 1
     return chest.astype(bool)
 
