@@ -49,6 +49,15 @@ def compressed(path: Path, encoding: str) -> Path:
     return target
 
 
+def lossless_radiographs(folder: Path, size: str, count: int) -> list[Path]:
+    (raw,) = radiographs(folder, size, 1)
+    dataset, paths = dcmread(compressed(raw, "JPEG lossless")), []
+    for _ in range(count):
+        dataset.StudyInstanceUID, dataset.SOPInstanceUID = uid.generate_uid(), uid.generate_uid()
+        paths.append(save(dataset, folder))
+    return paths
+
+
 def ct_slices(folder: Path, count: int) -> list[Path]:
     dataset, paths = dcmread(sample("693_UNCR.dcm")), []
     dataset.StudyInstanceUID = uid.generate_uid()

@@ -19,6 +19,7 @@ _LOADS = {
     "160 of 1 MB": partial(inputs.radiographs, size="1 MB", count=160),
     "48 of 7 MB": partial(inputs.radiographs, size="7 MB", count=48),
     "24 of 18 MB": partial(inputs.radiographs, size="18 MB", count=24),
+    "48 of 18 MB, as JPEG lossless": partial(inputs.lossless_radiographs, size="18 MB", count=48),
     "400 CT slices": partial(inputs.ct_slices, count=400),
 }
 _IDLE_SECONDS = 20
@@ -32,7 +33,7 @@ def _storescp(folder: Path):
     folder.mkdir()
     port = free_port()
     with serving(
-        port, program("storescp"), "--fork", "+B", "-pdu", 131072, "-od", folder, port
+        port, program("storescp"), "--fork", "+B", "+xa", "-pdu", 131072, "-od", folder, port
     ) as peer:
         yield peer
 

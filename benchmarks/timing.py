@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from pydicom.filereader import read_file_meta_info
+
 from gateway.config import Config
 from gateway.network.endpoint import LOOPBACK
 from tests.support.node import Node
@@ -49,6 +51,8 @@ def gateway_node(folder: Path, **settings):
 
 
 def send(port: int, files: list[Path], senders: int = 1) -> None:
-    storescu = partial(run, "storescu", "-aec", "AI_GATEWAY", LOOPBACK, port)
+    is_compressed = read_file_meta_info(files[0]).TransferSyntaxUID.is_compressed
+    proposal = "--propose-lossless" if is_compressed else "--propose-uncompr"
+    storescu = partial(run, "storescu", proposal, "-aec", "AI_GATEWAY", LOOPBACK, port)
     with ThreadPoolExecutor(senders) as pool:
         list(pool.map(lambda first: storescu(*files[first::senders]), range(senders)))

@@ -16,7 +16,7 @@ from pydicom.tag import Tag
 
 from gateway.errors import UnreadableImage
 from gateway.imaging.decoding import decompress
-from gateway.imaging.header import Header
+from gateway.imaging.header import HEADER_KEYWORDS, Header
 from gateway.imaging.likeness import likeness, resembles_any
 from gateway.imaging.radiograph import read_radiograph
 from gateway.imaging.samples import CHEST, sample
@@ -247,6 +247,22 @@ def test_stat_is_read_from_the_request():
     request.RequestedProcedurePriority = "STAT"
     assert Header.of(radiograph(RequestAttributesSequence=[Dataset(), request])).is_stat
     assert not Header.of(radiograph(RequestedProcedurePriority="ROUTINE")).is_stat
+
+
+def test_the_listener_parses_every_attribute_that_a_header_reads():
+    asked = set()
+
+    class Watched(Dataset):
+        def get_item(self, key, **options):
+            asked.add(Tag(key))
+
+        def get(self, key):
+            asked.add(Tag(key))
+
+        __contains__ = get
+
+    Header.of(Watched())
+    assert asked == set(map(Tag, HEADER_KEYWORDS))
 
 
 _KEYWORDS = ["PatientName", "PatientID", "PatientAge", "PatientBirthDate", "StudyDate", "Modality"]

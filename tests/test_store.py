@@ -114,6 +114,14 @@ def test_the_file_and_its_folder_are_synced_before_the_row_exists(store, monkeyp
     assert synced[-2:] == [(file.stat().st_ino, set()), (file.parent.stat().st_ino, set())]
 
 
+def test_a_report_and_its_folder_are_synced_before_it_has_a_name(store, monkeypatch):
+    synced, content = [], os.urandom(5 << 19)
+    monkeypatch.setattr(os, "fsync", lambda fd: synced.append(os.fstat(fd).st_ino))
+    file = store.spool.path(store.spool.write(content))
+    assert synced[-2:] == [file.stat().st_ino, file.parent.stat().st_ino]
+    assert file.read_bytes() == content
+
+
 @pytest.mark.parametrize("change", [delete(tables.events), update(tables.events).values(detail="")])
 def test_the_audit_trail_is_append_only(change, store):
     arrive(store, "1")

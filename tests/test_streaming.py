@@ -1,19 +1,25 @@
-"""The reader of C-STORE requests, against pynetdicom's own encoder and decoder."""
+"""C-STORE requests in and out, against pynetdicom's own encoder and decoder."""
 
+import threading
 from io import BytesIO
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydicom.uid import ExplicitVRLittleEndian
-from pynetdicom import build_context
+from pynetdicom import build_context, evt
 from pynetdicom.dimse_messages import C_ECHO_RQ, C_STORE_RQ, DIMSEMessage
 from pynetdicom.dimse_primitives import C_ECHO, C_STORE
 from pynetdicom.dsutils import encode
 from pynetdicom.pdu import A_RELEASE_RQ, P_DATA_TF
 
-from gateway.network.streaming import StoreReader
-from tests.support.images import chest_pixels, radiograph
+from gateway.config.peers import DicomPeer
+from gateway.delivery import dimse
+from gateway.delivery.retry import Verdict
+from gateway.network.endpoint import LOOPBACK
+from gateway.network.streaming import StoreReader, pdus
+from gateway.network.tuning import hang_up
+from tests.support.images import chest_pixels, radiograph, save
 from tests.support.peers import eventually
 
 
@@ -81,6 +87,45 @@ def test_any_fragmentation_stores_the_same_bytes_and_gets_one_answer(length, lon
         "no room",
     )
     assert ends.index(True) == len(ends) - 1
+
+
+@given(st.integers(0, 1500), st.just(0) | st.integers(8, 400))
+def test_a_data_set_is_sent_in_even_fragments_that_the_peer_has_room_for(pairs, longest_pdu):
+    data_set, fragments = bytes(n % 251 for n in range(2 * pairs)), []
+    for encoded in pdus(BytesIO(data_set), 3, longest_pdu):
+        assert len(encoded) % 2 == 0
+        assert len(encoded) - 6 <= longest_pdu or not longest_pdu
+        (pdu := P_DATA_TF()).decode(encoded)
+        fragments += pdu.to_primitive().presentation_data_value_list
+    assert b"".join(value[1:] for _, value in fragments) == data_set
+    marks = [(context_id, value[0]) for context_id, value in fragments]
+    assert marks == [(3, 0)] * (len(marks) - 1) + [(3, 2)]
+
+
+@pytest.mark.parametrize("longest_pdu", [0, 4096, 16383])
+def test_files_arrive_as_they_are_whatever_pdu_the_pacs_takes(longest_pdu, pacs, tmp_path):
+    pacs.server.ae.maximum_pdu_size = longest_pdu
+    sources = [radiograph(chest_pixels(width)) for width in (128, 1200)]
+    paths = [save(each, tmp_path) for each in sources]
+    peer = DicomPeer(ae_title="PACS", host=LOOPBACK, port=pacs.port)
+    assert [answer.verdict for _, answer in dimse.send("AI", peer, paths)] == [Verdict.STORED] * 2
+    assert [each.sent_bytes for each in pacs.stored] == [encode(s, False, True) for s in sources]
+
+
+@pytest.mark.parametrize("trouble", ["hangs up", "stalls"])
+def test_a_file_that_the_pacs_stops_taking_is_tried_later(trouble, pacs, tmp_path):
+    over = threading.Event()
+
+    def stop_taking(event):
+        if isinstance(event.pdu, P_DATA_TF):
+            hang_up(event.assoc) if trouble == "hangs up" else over.wait(60)
+
+    pacs.server.bind(evt.EVT_PDU_RECV, stop_taking)
+    path = save(radiograph(chest_pixels(4000)), tmp_path)  # more than the sockets hold
+    peer = DicomPeer(ae_title="PACS", host=LOOPBACK, port=pacs.port, timeout_seconds=1)
+    verdicts = [answer.verdict for _, answer in dimse.send("AI", peer, [path])]
+    over.set()
+    assert (verdicts, pacs.attempts) == ([Verdict.LATER], [])
 
 
 def test_any_other_message_is_left_to_pynetdicom():

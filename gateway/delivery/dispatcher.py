@@ -14,6 +14,7 @@ from gateway.stage import Stage
 from gateway.store import leases, outbox
 from gateway.store.database import StorageError, Store, log_storage_error
 from gateway.store.outbox import Delivery
+from gateway.store.spool import uncache
 from gateway.store.tables import DeliveryState
 
 log = logging.getLogger(__name__)
@@ -99,6 +100,7 @@ class Sender(threading.Thread):
                     break
         except Unreachable as error:
             problem, unreachable = str(error), True
+        uncache(each.path for each in batch)
         self._holds_claims = len(verdicts) < len(batch)
         self._release()
         if Verdict.STORED in verdicts and not unreachable:

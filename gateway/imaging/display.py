@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
@@ -14,7 +15,6 @@ from gateway.imaging.geometry import Grey
 
 Levels = NDArray[np.float64]
 
-_STRIP = 16
 _FEWEST_GREYS = 48  # a window that leaves the image fewer was not meant for it
 
 
@@ -38,15 +38,7 @@ def display_pixels(dataset: Dataset) -> Grey:
     if text(dataset, "PhotometricInterpretation") == "MONOCHROME1":
         shades = 1 - shades
     table = np.where(padding, 0, np.round(shades * 255)).astype(np.uint8)
-    return _looked_up(table, codes.view(unsigned))
-
-
-def _looked_up(table: Grey, codes: NDArray[Any]) -> Grey:
-    """In strips, since NumPy first widens every index to 64 bits."""
-    shown = np.empty(codes.shape, np.uint8)
-    for start in range(0, len(codes), _STRIP):
-        table.take(codes[start : start + _STRIP], out=shown[start : start + _STRIP], mode="wrap")
-    return shown
+    return np.asarray(cv2.LUT(codes.view(unsigned), table))
 
 
 def _grey_of(colour: NDArray[Any]) -> NDArray[Any]:

@@ -9,6 +9,15 @@ from pydicom import Dataset
 from gateway import PRODUCT_NAME
 from gateway.imaging.dicom import calendar_date, stated_age, text, values
 
+HEADER_KEYWORDS = (
+    *("SOPInstanceUID", "SOPClassUID", "StudyInstanceUID", "StudyDate", "AccessionNumber"),
+    *("PatientID", "IssuerOfPatientID", "PatientName", "PatientBirthDate", "PatientSex"),
+    *("PatientAge", "Modality", "BodyPartExamined", "StationName", "ManufacturerModelName"),
+    *("RequestedProcedurePriority", "RequestAttributesSequence", "Rows", "ViewPosition"),
+    "PresentationIntentType",
+)
+"""All that `Header.of` reads."""
+
 _YEARS_PER_UNIT = {"Y": 1, "M": 1 / 12, "W": 7 / 365.25, "D": 1 / 365.25}
 _LATERAL_VIEWS = {"LL", "RL", "LAT", "LATERAL"}
 

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 from pydicom import Dataset
 from pydicom.filereader import read_dataset
 from pydicom.pixels.utils import get_expected_length
-from pydicom.tag import BaseTag
+from pydicom.tag import BaseTag, Tag
 from pydicom.uid import (
     UID,
     DeflatedExplicitVRLittleEndian,
@@ -19,6 +19,7 @@ from pydicom.uid import (
 
 from gateway.errors import UnreadableImage
 from gateway.imaging.dicom import item, text
+from gateway.imaging.header import HEADER_KEYWORDS
 
 _PIXEL_DATA = 0x7FE00010
 _SEQUENCE_END = b"\xfe\xff\xdd\xe0\0\0\0\0"
@@ -31,11 +32,14 @@ _SHAPE = (
     "NumberOfFrames",
     "PhotometricInterpretation",
 )
+_WANTED: list[Any] = [
+    int(Tag(each)) for each in (*HEADER_KEYWORDS, *_SHAPE, "BitsStored", "PixelDataProviderURL")
+]
 _LONGEST_TRAILER = 4 << 20  # of padding and private attributes after the pixels
 
 
 def inspect(file: BinaryIO, start: int, syntax: UID, max_bytes: int) -> tuple[Dataset, bool]:
-    """Of the data set from `start` on: what precedes the pixels, and whether they came whole."""
+    """Of the data set from `start` on: what a Header needs, and whether the pixels came whole."""
     # The parser asks its position at each attribute, and a file would give up the GIL to answer.
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as stream:
         stream.seek(start)
@@ -60,7 +64,13 @@ def _inspect(stream: Any, syntax: UID) -> tuple[Dataset, bool]:
 
     try:
         implicit = syntax == ImplicitVRLittleEndian
-        dataset = read_dataset(stream, implicit, syntax != ExplicitVRBigEndian, stop_when=at_pixels)
+        dataset = read_dataset(
+            stream,
+            implicit,
+            syntax != ExplicitVRBigEndian,
+            stop_when=at_pixels,
+            specific_tags=_WANTED,
+        )
     except Exception as error:  # a damaged data set can fail anywhere in the parser
         raise UnreadableImage("the data set cannot be parsed") from error
     if not declared:

@@ -1,4 +1,4 @@
-"""C-STORE requests, read from the connection straight into a file.
+"""C-STORE requests, passed straight between the connection and a file.
 
 pynetdicom negotiates, releases and serves every other message. It would also copy each data set
 several times and pass it between two threads, which takes longer than storing it.
@@ -7,7 +7,8 @@ several times and pass it between two threads, which takes longer than storing i
 import struct
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from io import BytesIO
+from typing import BinaryIO, Protocol
 
 P_DATA_TF = 4
 
@@ -55,7 +56,7 @@ class StoreReader:
     ) -> None:
         """`syntaxes` are by accepted context. `longest_pdu` is the peer's limit, or 0."""
         self._wire, self._syntaxes, self._begin = wire, syntaxes, begin
-        self._longest_fragment = max(longest_pdu - 6, 1) if longest_pdu else _BUFFER
+        self._longest_pdu = longest_pdu
         self._buffer, self._filled = memoryview(bytearray(_BUFFER)), 0
         self._request: dict[int, bytes] = {}
         self._sink: Sink | None = None
@@ -123,12 +124,20 @@ class StoreReader:
             _SOP_INSTANCE: self._request[_SOP_INSTANCE],
         }
         body = b"".join(struct.pack("<HHL", 0, tag, len(v)) + v for tag, v in elements.items() if v)
-        rest = struct.pack("<HHLL", 0, 0, 4, len(body)) + body
-        while rest:
-            part, rest = rest[: self._longest_fragment], rest[self._longest_fragment :]
-            control = _IS_COMMAND if rest else _IS_COMMAND | _IS_LAST
-            lengths = len(part) + 6, len(part) + 2
-            self._wire.send(struct.pack(">BxLLBB", P_DATA_TF, *lengths, context_id, control) + part)
+        command = BytesIO(struct.pack("<HHLL", 0, 0, 4, len(body)) + body)
+        for pdu in pdus(command, context_id, self._longest_pdu, _IS_COMMAND):
+            self._wire.send(pdu)
+
+
+def pdus(content: BinaryIO, context_id: int, longest_pdu: int, kind: int = 0) -> Iterator[bytes]:
+    """The rest of `content`, as a data set or a command. A `longest_pdu` of 0 is no limit."""
+    size = min(max(longest_pdu - 6, 2) & ~1, _BUFFER) if longest_pdu else _BUFFER
+    following, control = content.read(size), kind
+    while not control & _IS_LAST:
+        part, following = following, content.read(size)
+        control = kind if following else kind | _IS_LAST
+        lengths = len(part) + 6, len(part) + 2
+        yield struct.pack(">BxLLBB", P_DATA_TF, *lengths, context_id, control) + part
 
 
 def _elements(command: bytes) -> Iterator[tuple[int, bytes]]:

@@ -11,22 +11,26 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, lru_cache
+from pathlib import Path
 from socketserver import BaseServer
 from typing import Any
 
 import pynetdicom
+from pydicom.uid import UID
 from pynetdicom import _config, evt
 from pynetdicom.association import Association
 from pynetdicom.pdu_primitives import P_DATA
+from pynetdicom.presentation import PresentationContext
 from pynetdicom.transport import ThreadedAssociationServer
 
-from gateway.network.streaming import P_DATA_TF, Sink, StoreReader, StoreRequest
+from gateway.network.streaming import P_DATA_TF, Sink, StoreReader, StoreRequest, pdus
 
 log = logging.getLogger(__name__)
 
 MAX_PDU = 1 << 20
 _POLLING_SLEEP, _IDLE_SLEEP = 0.001, 0.05
-_READ_AHEAD = 1 << 19
+_AT_ONCE = 1 << 19
+_EMPTY_LAST_FRAGMENT = b"\2"
 _LONGEST_READ = 16 << 20  # some senders overshoot the PDU size that they agreed to
 
 _config.LOG_HANDLER_LEVEL = "none"
@@ -38,6 +42,21 @@ logging.getLogger("pynetdicom").setLevel(logging.CRITICAL)  # it logs peers' tex
 _checked_uid = lru_cache(maxsize=2048, typed=True)(pynetdicom.utils.set_uid)
 for _module in (pynetdicom.presentation, pynetdicom.pdu_items):
     _module.set_uid = _checked_uid  # type: ignore[attr-defined]
+_add_syntax = PresentationContext.add_transfer_syntax
+
+
+@lru_cache(maxsize=256, typed=True)
+def _checked_syntax(syntax: Any) -> list[UID]:
+    _add_syntax(context := PresentationContext(), syntax)
+    return context.transfer_syntax
+
+
+def _add_checked_syntax(context: PresentationContext, syntax: Any) -> None:
+    known = context.transfer_syntax
+    known += [each for each in _checked_syntax(syntax) if each not in known]
+
+
+PresentationContext.add_transfer_syntax = _add_checked_syntax  # type: ignore[assignment,method-assign]
 
 
 def tune(association: Association, timeout: float) -> None:
@@ -61,6 +80,7 @@ def tune(association: Association, timeout: float) -> None:
     _wake_on_work(association, connection)
     if association.is_requestor:
         _leave_responses_to_the_caller(association)
+        _stream_sent_files(association, connection)
 
 
 def _leave_responses_to_the_caller(association: Any) -> None:
@@ -72,12 +92,42 @@ def _leave_responses_to_the_caller(association: Any) -> None:
     association.dimse.get_msg = lambda block=False: get(block) if block else (None, None)
 
 
+def _stream_sent_files(association: Any, connection: socket.socket) -> None:
+    """pynetdicom would queue the whole file, and take each PDU through its state machine.
+
+    Told to start at the file's end, it queues one empty fragment, which the data set replaces.
+    """
+    send_message, send_pdu = association.dimse.send_msg, association.dul._send
+    waiting: list[tuple[Path, int, int]] = []
+
+    def send_all_but_the_file(primitive: Any, context_id: int) -> None:
+        if place := getattr(primitive, "_dataset_path", None):
+            path, start = place
+            primitive._dataset_path = path, path.stat().st_size
+            waiting.append((path, start, context_id))
+        send_message(primitive, context_id)
+
+    def send(pdu: Any) -> None:
+        if not (waiting and pdu.encode()[11:] == _EMPTY_LAST_FRAGMENT):
+            send_pdu(pdu)
+            return
+        path, start, context_id = waiting.pop()
+        try:
+            with path.open("rb", _AT_ONCE) as file, connection.makefile("wb", _AT_ONCE) as out:
+                file.seek(start)
+                out.writelines(pdus(file, context_id, association.dimse.maximum_pdu_size))
+        except OSError:
+            association.dul.event_queue.put("Evt17")  # the connection has closed
+
+    association.dimse.send_msg, association.dul._send = send_all_but_the_file, send
+
+
 class _Wire:
     """Reads ahead: each call into the kernel hands the GIL to another sender's thread."""
 
     def __init__(self, association: Any) -> None:
         self._association, self._connection = association, association.dul.socket.socket
-        self._buffer = memoryview(bytearray(_READ_AHEAD))
+        self._buffer = memoryview(bytearray(_AT_ONCE))
         self.unread = self._buffer[:0]
 
     def peek(self) -> memoryview:

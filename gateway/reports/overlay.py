@@ -5,7 +5,6 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from gateway.imaging.geometry import resized
 from gateway.imaging.radiograph import Radiograph
 from gateway.reports import wording
 from gateway.reports.legend import SIGN_COLOURS, Line, Rgb, badge, draw_legend
@@ -13,12 +12,14 @@ from gateway.results import Result
 
 # Small images are enlarged so that text stays crisp; large ones would only burden the PACS.
 _NARROWEST, _LONGEST = 1024, 1536
+_BARELY_SHRUNK = 0.75  # averaging is slow, and above this scale it smooths no more
 
 
 def draw_overlay(image: Radiograph, result: Result, revision: int = 1) -> Rgb:
     scale = min(max(_NARROWEST / image.size[0], 1), _LONGEST / max(image.size))
     width, height = (round(side * scale) for side in image.size)
-    film = resized(image.pixels, width, height)
+    method = cv2.INTER_LINEAR if scale > _BARELY_SHRUNK else cv2.INTER_AREA
+    film = cv2.resize(image.pixels, (width, height), interpolation=method)
     if width < _NARROWEST:  # a tall, narrow image still needs room for its legend
         film = np.pad(film, ((0, 0), (0, _NARROWEST - width)))
     unit = round(max(film.shape) / 56)

@@ -13,7 +13,7 @@ from gateway.imaging.header import Header
 from gateway.store.audit import Event, record_all
 from gateway.store.database import Store, upsert
 from gateway.store.group_commit import GroupCommit
-from gateway.store.spool import Draft
+from gateway.store.spool import Draft, sync_folder
 from gateway.store.tables import StudyState, feeds, instances, studies, study_words
 from gateway.store.words import words_of
 
@@ -79,6 +79,8 @@ class Reception:
     def _enter(self, group: Sequence[Arrival]) -> list[_Fate]:
         kept: list[Arrival] = []
         try:
+            for folder in {each.draft.path.parent for each in group}:
+                sync_folder(folder)
             with self.store.write() as connection:
                 ledger = _Ledger(self.store, connection, group)
                 fates = [ledger.enter(each) for each in group]

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-_WRITE_BACK_EVERY = 1 << 20
+_WORTH_WRITING_OUT, _LONGEST_WRITE = 1 << 16, 1 << 20
 
 
 def sync_folder(folder: Path) -> None:
@@ -19,34 +19,40 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
+def _write_out_and_uncache(descriptor: int, start: int = 0) -> None:
+    """Sets the disk to work without waiting for it, and frees the pages that are on it already."""
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(descriptor, start, 0, os.POSIX_FADV_DONTNEED)
+
+
+def uncache(paths: Iterable[Path]) -> None:
+    """For files that have been used. They would crowd the database out of the page cache."""
+    for path in paths:
+        with suppress(OSError), path.open("rb", buffering=0) as file:
+            _write_out_and_uncache(file.fileno())
+
+
 class Draft:
     """A file that is still being written. It must be synced or discarded."""
 
     def __init__(self, spool: "Spool", file: str) -> None:
         self.file, self.path, self.size = file, spool.path(file), 0
-        self._on_its_way = 0
         self.stream = open(self.path, "xb+", buffering=0, opener=_for_owner_only)  # noqa: SIM115
 
-    def write(self, chunk: bytes | memoryview) -> None:
-        rest = memoryview(chunk)
+    def write(self, content: bytes | memoryview) -> None:
+        rest = memoryview(content)
         while rest:
-            rest = rest[self.stream.write(rest) :]
-        self.size += len(chunk)
-        if self.size - self._on_its_way >= _WRITE_BACK_EVERY:
-            self._start_writing_back()
+            written = self.stream.write(rest[:_LONGEST_WRITE])
+            if written >= _WORTH_WRITING_OUT:  # so that the sync has less left to wait for
+                _write_out_and_uncache(self.stream.fileno(), self.size)
+            rest, self.size = rest[written:], self.size + written
 
-    def _start_writing_back(self) -> None:
-        """Sets the disk to work without waiting for it, so that the sync has less left to do."""
-        if hasattr(os, "posix_fadvise"):
-            span = self._on_its_way, self.size - self._on_its_way
-            os.posix_fadvise(self.stream.fileno(), *span, os.POSIX_FADV_DONTNEED)
-        self._on_its_way = self.size
-
-    def sync(self) -> None:
-        """After this the file would survive a power cut."""
+    def sync(self, *, stays_cached: bool = False) -> None:
+        """Once its folder is synced too, the file would survive a power cut."""
         os.fsync(self.stream.fileno())
+        if not stays_cached:
+            _write_out_and_uncache(self.stream.fileno())
         self.stream.close()
-        sync_folder(self.path.parent)
 
     def discard(self) -> None:
         with suppress(OSError):
@@ -75,7 +81,8 @@ class Spool:
         draft = self.draft(suffix)
         try:
             draft.write(content)
-            draft.sync()
+            draft.sync(stays_cached=True)  # it is about to be sent
+            sync_folder(draft.path.parent)
         except OSError:
             draft.discard()
             raise

@@ -27,6 +27,7 @@ from gateway.store.contents import read_contents
 from gateway.store.database import Store
 from gateway.store.outbox import Parcel
 from gateway.store.parcels import encoded
+from gateway.store.spool import uncache
 from gateway.store.tasks import Failure
 
 log = logging.getLogger(__name__)
@@ -61,6 +62,7 @@ class Concluder:
         if not queue.conclude(self._store, claim, revision, wanted, announcement):
             self._store.spool.remove(self._written)
             return False
+        uncache(each.path for each in sources)
         verdict = (
             f"revision {revision.number}, {analysis.result.outcome}" if revision else "unchanged"
         )

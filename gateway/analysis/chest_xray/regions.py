@@ -87,7 +87,8 @@ def _chest(lungs: Mask) -> Mask:
     grid = lungs.astype(np.uint8)
     box = Box.around(lungs)
     chest = np.zeros_like(grid)
-    cv2.fillConvexPoly(chest, cv2.convexHull(cv2.findNonZero(grid)), (1,))
+    outlines, _ = cv2.findContours(grid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    cv2.fillConvexPoly(chest, cv2.convexHull(np.concatenate(outlines)), (1,))
     reach, depth = MAP_SIZE // 20, MAP_SIZE // 8
     kernel = np.ones((reach + depth, 2 * reach + 1), np.uint8)
     chest = np.asarray(cv2.dilate(chest, kernel, anchor=(reach, depth)))
