@@ -4,11 +4,12 @@ import socket
 import threading
 
 from pydicom import uid
-from pynetdicom import build_context
+from pynetdicom import build_context, evt
 
 from gateway.config.peers import DicomPeer
 from gateway.network.client import associate
 from gateway.network.endpoint import LOOPBACK, VERIFICATION, free_port
+from gateway.network.tuning import hang_up
 from tests.support.images import radiograph, same_study
 from tests.support.peers import Pacs, eventually
 
@@ -128,3 +129,14 @@ def test_a_reactor_that_wakes_late_cannot_take_a_sender_s_response(pacs):
 
         association.dimse.send_msg = send_and_lose_the_race
         assert association.send_c_echo().get("Status") == 0
+
+
+def test_a_peer_that_hung_up_is_not_asked_to_release(pacs):
+    pacs.server.bind(evt.EVT_DIMSE_RECV, lambda event: hang_up(event.assoc))
+    peer = DicomPeer(ae_title="PACS", host=LOOPBACK, port=pacs.port)
+    with associate("AI_GATEWAY", peer, [build_context(VERIFICATION)]) as association:
+        association._reactor_checkpoint.set = lambda: None  # the reactor stays paused
+        assert "Status" not in association.send_c_echo()
+        eventually(lambda: not association.is_established, 10)
+        del association._reactor_checkpoint.set
+        association._reactor_checkpoint.set()

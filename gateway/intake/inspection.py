@@ -79,10 +79,15 @@ def _inspect(stream: Any, syntax: UID) -> tuple[Dataset, bool]:
     stream.seek(0, SEEK_END)
     end = stream.tell()
     if declared[-1] == _UNDEFINED_LENGTH:
-        stream.seek(max(pixels_at, end - _LONGEST_TRAILER))
-        return dataset, _SEQUENCE_END in stream.read()
+        starts = (max(pixels_at, end - each) for each in (len(_SEQUENCE_END), _LONGEST_TRAILER))
+        return dataset, any(_SEQUENCE_END in _rest(stream, start) for start in starts)
     present = end - pixels_at - (8 if dataset.original_encoding[0] else 12)
     return dataset, present >= declared[-1] >= _expected_length(dataset)
+
+
+def _rest(stream: Any, start: int) -> bytes:
+    stream.seek(start)
+    return bytes(stream.read())
 
 
 def _expected_length(dataset: Dataset) -> int:

@@ -81,6 +81,12 @@ def tune(association: Association, timeout: float) -> None:
     if association.is_requestor:
         _leave_responses_to_the_caller(association)
         _stream_sent_files(association, connection)
+        association.bind(evt.EVT_CONN_CLOSE, _mark_as_ended)
+
+
+def _mark_as_ended(event: evt.Event) -> None:
+    """Left to the reactor, it can come after a release, which then waits out its time-out."""
+    event.assoc.is_established = False
 
 
 def _leave_responses_to_the_caller(association: Any) -> None:

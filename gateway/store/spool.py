@@ -43,8 +43,9 @@ class Draft:
         rest = memoryview(content)
         while rest:
             written = self.stream.write(rest[:_LONGEST_WRITE])
-            if written >= _WORTH_WRITING_OUT:  # so that the sync has less left to wait for
-                _write_out_and_uncache(self.stream.fileno(), self.size)
+            if written >= _WORTH_WRITING_OUT:
+                # So that the sync has less to wait for. The file's head has yet to be inspected.
+                _write_out_and_uncache(self.stream.fileno(), min(self.size, _LONGEST_WRITE))
             rest, self.size = rest[written:], self.size + written
 
     def sync(self, *, stays_cached: bool = False) -> None:
