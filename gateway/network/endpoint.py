@@ -1,16 +1,24 @@
 """Application entities and their servers."""
 
+import logging
 import socket
+import ssl
+import sys
 import threading
+from socketserver import BaseServer
+from typing import Any
 
 from pynetdicom import AE
 from pynetdicom.events import EventHandlerType
+from pynetdicom.transport import ThreadedAssociationServer
 
 from gateway import __version__
 from gateway.config.values import Tls
 from gateway.errors import GatewayError
 from gateway.network.tls import tls_context
-from gateway.network.tuning import MAX_PDU, Server
+from gateway.network.tuning import MAX_PDU
+
+log = logging.getLogger(__name__)
 
 LOOPBACK = "127.0.0.1"
 VERIFICATION = "1.2.840.10008.1.1"
@@ -28,6 +36,36 @@ def application_entity(ae_title: str, timeout: float) -> AE:
 def free_port() -> int:
     with socket.create_server((LOOPBACK, 0)) as probe:
         return int(probe.getsockname()[1])
+
+
+class Server(ThreadedAssociationServer):
+    """Shakes hands for TLS in each connection's thread, so one silent peer blocks no other."""
+
+    request_queue_size = 128
+    daemon_threads = True
+    max_threads = sys.maxsize
+    tls: ssl.SSLContext | None = None
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        """Bounds the threads that connections cost before they have said who they are."""
+        if not (has_room := threading.active_count() < self.max_threads):
+            log.warning("Refused %s: too many connections are open", client_address[0])
+        return has_room
+
+    def shutdown(self) -> None:
+        """pynetdicom's own expects a server that `AE.start_server` made."""
+        BaseServer.shutdown(self)
+        self.server_close()
+
+    def process_request_thread(self, request: Any, client_address: Any) -> None:
+        if self.tls:
+            request.settimeout(self.ae.acse_timeout)
+            try:
+                request = self.tls.wrap_socket(request, server_side=True)
+            except OSError as error:
+                log.warning("Refused %s: the TLS handshake failed: %s", client_address[0], error)
+                return
+        super().process_request_thread(request, client_address)
 
 
 def start_server(

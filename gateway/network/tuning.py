@@ -5,14 +5,12 @@ import select
 import socket
 import ssl
 import struct
-import sys
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
-from socketserver import BaseServer
 from typing import Any
 
 import pynetdicom
@@ -21,11 +19,8 @@ from pynetdicom import _config, evt
 from pynetdicom.association import Association
 from pynetdicom.pdu_primitives import P_DATA
 from pynetdicom.presentation import PresentationContext
-from pynetdicom.transport import ThreadedAssociationServer
 
 from gateway.network.streaming import P_DATA_TF, Sink, StoreReader, StoreRequest, pdus
-
-log = logging.getLogger(__name__)
 
 MAX_PDU = 1 << 20
 _POLLING_SLEEP, _IDLE_SLEEP = 0.001, 0.05
@@ -278,33 +273,3 @@ def hang_up(association: Association) -> None:
     wrapper: Any = association.dul.socket
     with suppress(OSError, AttributeError):  # it has closed already
         socket.socket.shutdown(wrapper.socket, socket.SHUT_RDWR)
-
-
-class Server(ThreadedAssociationServer):
-    """Shakes hands for TLS in each connection's thread, so one silent peer blocks no other."""
-
-    request_queue_size = 128
-    daemon_threads = True
-    max_threads = sys.maxsize
-    tls: ssl.SSLContext | None = None
-
-    def verify_request(self, request: Any, client_address: Any) -> bool:
-        """Bounds the threads that connections cost before they have said who they are."""
-        if not (has_room := threading.active_count() < self.max_threads):
-            log.warning("Refused %s: too many connections are open", client_address[0])
-        return has_room
-
-    def shutdown(self) -> None:
-        """pynetdicom's own expects a server that `AE.start_server` made."""
-        BaseServer.shutdown(self)
-        self.server_close()
-
-    def process_request_thread(self, request: Any, client_address: Any) -> None:
-        if self.tls:
-            request.settimeout(self.ae.acse_timeout)
-            try:
-                request = self.tls.wrap_socket(request, server_side=True)
-            except OSError as error:
-                log.warning("Refused %s: the TLS handshake failed: %s", client_address[0], error)
-                return
-        super().process_request_thread(request, client_address)
