@@ -40,7 +40,7 @@ def gateway(
 def main() -> None:
     """Exits 0 for success, 1 for a check or gate that did not pass, and 2 for an error."""
     # Imports make many objects and no garbage: collecting them takes a fifth of a short command.
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # it would search every package
     try:

@@ -73,10 +73,8 @@ def _study_key() -> Column[int]:
 
 
 def _claims_index(table: str) -> Index:
-    claimed = text("claimed_by IS NOT NULL")
-    return Index(
-        f"ix_{table}_claimed", "claimed_by", sqlite_where=claimed, postgresql_where=claimed
-    )
+    """Partial on PostgreSQL too. Saying so here would load that dialect for every command."""
+    return Index(f"ix_{table}_claimed", "claimed_by", sqlite_where=text("claimed_by IS NOT NULL"))
 
 
 studies = Table(
