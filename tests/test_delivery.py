@@ -1,7 +1,9 @@
 """Destinations that are dead, slow, choosy or refusing."""
 
+import resource
 import socket
 import threading
+from contextlib import ExitStack
 
 from pydicom import uid
 from pynetdicom import build_context, evt
@@ -140,3 +142,14 @@ def test_a_peer_that_hung_up_is_not_asked_to_release(pacs):
         eventually(lambda: not association.is_established, 10)
         del association._reactor_checkpoint.set
         association._reactor_checkpoint.set()
+
+
+def test_associations_work_in_a_process_with_over_1024_open_files(pacs):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(limits[0], 4096), limits[1]))
+    peer = DicomPeer(ae_title="PACS", host=LOOPBACK, port=pacs.port)
+    with ExitStack() as held:
+        for _ in range(1024):
+            held.enter_context(socket.socket())
+        with associate("AI_GATEWAY", peer, [build_context(VERIFICATION)]) as association:
+            assert association.send_c_echo().get("Status") == 0

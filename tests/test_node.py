@@ -157,6 +157,17 @@ def test_other_pixels_under_a_stored_uid_overwrite_nothing(running):
     assert dcmread(kept[0].path).PixelData == source.PixelData != dcmread(kept[1].path).PixelData
 
 
+def test_an_image_cut_off_before_its_pixels_still_counts_against_its_study(running, tmp_path):
+    node, _ = running
+    source = radiograph()
+    source.private_block(0x0029, "VENDOR", create=True).add_new(1, "OB", b"private!" * 500)
+    path = save(source, tmp_path)
+    path.write_bytes(path.read_bytes().partition(b"private!")[0])
+    with node.association(source) as association:
+        assert association.send_c_store(path).Status == 0xC000
+    assert "cut short" in node.settled(source).results[-1].reason
+
+
 @pytest.mark.parametrize("compressed", [False, True])
 def test_truncated_pixels_are_not_acknowledged_and_a_whole_copy_mends_them(
     compressed, running, tmp_path

@@ -3,7 +3,7 @@
 import mmap
 import zlib
 from functools import lru_cache
-from io import SEEK_END, BytesIO
+from io import BytesIO
 from typing import Any, BinaryIO
 
 from pydicom import Dataset
@@ -44,23 +44,24 @@ def inspect(file: BinaryIO, start: int, syntax: UID, max_bytes: int) -> tuple[Da
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as stream:
         stream.seek(start)
         if syntax != DeflatedExplicitVRLittleEndian:
-            return _inspect(stream, syntax)
+            return _inspect(stream, len(stream), syntax)
         try:
             inflated = zlib.decompressobj(-zlib.MAX_WBITS).decompress(stream.read(), max_bytes + 1)
         except zlib.error as error:
             raise UnreadableImage("the data set cannot be parsed") from error
     if len(inflated) > max_bytes:
         raise UnreadableImage("the object is over limits.max_object_mb")
-    return _inspect(BytesIO(inflated), syntax)
+    return _inspect(BytesIO(inflated), len(inflated), syntax)
 
 
-def _inspect(stream: Any, syntax: UID) -> tuple[Dataset, bool]:
+def _inspect(stream: Any, end: int, syntax: UID) -> tuple[Dataset, bool]:
     declared: list[int] = []
 
-    def at_pixels(tag: BaseTag, vr: str | None, length: int) -> bool:
-        if found := int(tag) == _PIXEL_DATA:
+    def at_pixels_or_the_end(tag: BaseTag, vr: str | None, length: int) -> bool:
+        if int(tag) == _PIXEL_DATA:
             declared.append(length)
-        return found
+            return True
+        return length != _UNDEFINED_LENGTH and length > end - stream.tell()
 
     try:
         implicit = syntax == ImplicitVRLittleEndian
@@ -68,7 +69,7 @@ def _inspect(stream: Any, syntax: UID) -> tuple[Dataset, bool]:
             stream,
             implicit,
             syntax != ExplicitVRBigEndian,
-            stop_when=at_pixels,
+            stop_when=at_pixels_or_the_end,
             specific_tags=_WANTED,
         )
     except Exception as error:  # a damaged data set can fail anywhere in the parser
@@ -76,8 +77,6 @@ def _inspect(stream: Any, syntax: UID) -> tuple[Dataset, bool]:
     if not declared:
         return dataset, "BitsStored" not in dataset or "PixelDataProviderURL" in dataset
     pixels_at = stream.tell()
-    stream.seek(0, SEEK_END)
-    end = stream.tell()
     if declared[-1] == _UNDEFINED_LENGTH:
         starts = (max(pixels_at, end - each) for each in (len(_SEQUENCE_END), _LONGEST_TRAILER))
         return dataset, any(_SEQUENCE_END in _rest(stream, start) for start in starts)

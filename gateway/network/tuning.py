@@ -198,6 +198,21 @@ def stream_stores(association: Any, begin: Callable[[StoreRequest], Sink]) -> No
     association.bind(evt.EVT_CONN_CLOSE, free_the_buffers)
 
 
+class _Poll:
+    """Stands in for `select`, which fails once a process has 1,024 files open."""
+
+    @staticmethod
+    def select(sockets: list[socket.socket], _out: Any, _errors: Any, seconds: float) -> Any:
+        poll = select.poll()
+        for each in sockets:
+            poll.register(each, select.POLLIN)
+        ready = dict(poll.poll(1000 * seconds))
+        return [each for each in sockets if each.fileno() in ready], [], []
+
+
+pynetdicom.transport.select = _Poll  # type: ignore[attr-defined,assignment]
+
+
 class _Clock:
     """Stands in for `time` in the two reactors, so that their polling sleeps can end early."""
 
@@ -232,7 +247,7 @@ def _wake_on_work(association: Any, connection: socket.socket) -> None:
         if isinstance(connection, ssl.SSLSocket) and connection.pending():
             return
         try:
-            if bell in select.select([connection, bell], [], [], stretched(seconds))[0]:
+            if bell in _Poll.select([connection, bell], [], [], stretched(seconds))[0]:
                 bell.recv(4096)
         except (OSError, ValueError):  # the connection has closed
             time.sleep(seconds)

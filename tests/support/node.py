@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import weakref
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from io import StringIO
 from types import SimpleNamespace
@@ -131,7 +132,9 @@ class Node:
 
     @property
     def store(self):
-        return Store.open(self.settings)
+        store = Store.open(self.settings)
+        weakref.finalize(store, store.engine.dispose)  # or polling would pile up open files
+        return store
 
     def history(self, source):
         return catalog.history(self.store, source.StudyInstanceUID)
