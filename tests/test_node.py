@@ -168,6 +168,14 @@ def test_an_image_cut_off_before_its_pixels_still_counts_against_its_study(runni
     assert "cut short" in node.settled(source).results[-1].reason
 
 
+def test_an_object_cut_off_within_an_attribute_is_not_acknowledged(running, tmp_path):
+    node, _ = running
+    path = save(source := radiograph(), tmp_path)
+    path.write_bytes(path.read_bytes().partition(b"MONOCHROME")[0])
+    with node.association(source) as association:
+        assert association.send_c_store(path).Status == 0xC000
+
+
 @pytest.mark.parametrize("compressed", [False, True])
 def test_truncated_pixels_are_not_acknowledged_and_a_whole_copy_mends_them(
     compressed, running, tmp_path

@@ -39,7 +39,7 @@ _LONGEST_TRAILER = 4 << 20  # of padding and private attributes after the pixels
 
 
 def inspect(file: BinaryIO, start: int, syntax: UID, max_bytes: int) -> tuple[Dataset, bool]:
-    """Of the data set from `start` on: what a Header needs, and whether the pixels came whole."""
+    """Of the data set from `start` on: what a Header needs, and whether it came whole."""
     # The parser asks its position at each attribute, and a file would give up the GIL to answer.
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as stream:
         stream.seek(start)
@@ -56,12 +56,15 @@ def inspect(file: BinaryIO, start: int, syntax: UID, max_bytes: int) -> tuple[Da
 
 def _inspect(stream: Any, end: int, syntax: UID) -> tuple[Dataset, bool]:
     declared: list[int] = []
+    is_cut = False
 
-    def at_pixels_or_the_end(tag: BaseTag, vr: str | None, length: int) -> bool:
+    def at_pixels_or_a_cut(tag: BaseTag, vr: str | None, length: int) -> bool:
+        nonlocal is_cut
         if int(tag) == _PIXEL_DATA:
             declared.append(length)
             return True
-        return length != _UNDEFINED_LENGTH and length > end - stream.tell()
+        is_cut = length != _UNDEFINED_LENGTH and length > end - stream.tell()
+        return is_cut
 
     try:
         implicit = syntax == ImplicitVRLittleEndian
@@ -69,11 +72,13 @@ def _inspect(stream: Any, end: int, syntax: UID) -> tuple[Dataset, bool]:
             stream,
             implicit,
             syntax != ExplicitVRBigEndian,
-            stop_when=at_pixels_or_the_end,
+            stop_when=at_pixels_or_a_cut,
             specific_tags=_WANTED,
         )
     except Exception as error:  # a damaged data set can fail anywhere in the parser
         raise UnreadableImage("the data set cannot be parsed") from error
+    if is_cut:
+        return dataset, False
     if not declared:
         return dataset, "BitsStored" not in dataset or "PixelDataProviderURL" in dataset
     pixels_at = stream.tell()

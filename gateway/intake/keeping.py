@@ -136,7 +136,7 @@ class Keeper:
         self._draft = None  # the store keeps or discards it from here
         self._reception.receive(arrival)
         if not is_whole:  # kept all the same, so that its study cannot pass for complete
-            return Status.CANNOT_UNDERSTAND, "the pixel data is cut short"
+            return Status.CANNOT_UNDERSTAND, "the data set is cut short"
         return Status.SUCCESS, ""
 
 
