@@ -35,8 +35,9 @@ def uncache(paths: Iterable[Path]) -> None:
 class Draft:
     """A file that is still being written. It must be synced or discarded."""
 
-    def __init__(self, spool: "Spool", file: str) -> None:
+    def __init__(self, spool: "Spool", file: str, stays_cached: bool) -> None:
         self.file, self.path, self.size = file, spool.path(file), 0
+        self._stays_cached = stays_cached
         self.stream = open(self.path, "xb+", buffering=0, opener=_for_owner_only)  # noqa: SIM115
 
     def write(self, content: bytes | memoryview) -> None:
@@ -44,14 +45,15 @@ class Draft:
         while rest:
             written = self.stream.write(rest[:_LONGEST_WRITE])
             if written >= _WORTH_WRITING_OUT:
-                # So that the sync has less to wait for. The file's head has yet to be inspected.
-                _write_out_and_uncache(self.stream.fileno(), min(self.size, _LONGEST_WRITE))
+                # So that the sync has less to wait for. Any file keeps its head, to be inspected.
+                kept = self.size if self._stays_cached else min(self.size, _LONGEST_WRITE)
+                _write_out_and_uncache(self.stream.fileno(), kept)
             rest, self.size = rest[written:], self.size + written
 
-    def sync(self, *, stays_cached: bool = False) -> None:
+    def sync(self) -> None:
         """Once its folder is synced too, the file would survive a power cut."""
         os.fsync(self.stream.fileno())
-        if not stays_cached:
+        if not self._stays_cached:
             _write_out_and_uncache(self.stream.fileno())
         self.stream.close()
 
@@ -69,20 +71,20 @@ class Spool:
     def path(self, file: str) -> Path:
         return self.folder / file
 
-    def draft(self, suffix: str = "dcm") -> Draft:
+    def draft(self, suffix: str = "dcm", *, stays_cached: bool = False) -> Draft:
         day = time.strftime("%Y-%m-%d", time.gmtime())
         if day != self._synced_day:
             (self.folder / day).mkdir(mode=0o700, exist_ok=True)
             sync_folder(self.folder)
             self._synced_day = day
-        return Draft(self, f"{day}/{uuid.uuid4().hex}.{suffix}")
+        return Draft(self, f"{day}/{uuid.uuid4().hex}.{suffix}", stays_cached)
 
     def write(self, content: bytes | memoryview, suffix: str = "dcm") -> str:
         """Returns the new file's name once it would survive a power cut."""
-        draft = self.draft(suffix)
+        draft = self.draft(suffix, stays_cached=True)  # it is about to be sent
         try:
             draft.write(content)
-            draft.sync(stays_cached=True)  # it is about to be sent
+            draft.sync()
             sync_folder(draft.path.parent)
         except OSError:
             draft.discard()
