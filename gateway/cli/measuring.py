@@ -83,7 +83,6 @@ def evaluate(
 ) -> None:
     """Measure a pack against labelled images or stored studies."""
     from gateway.analysis.loading import Setup
-    from gateway.cli.slices import evaluate_slices
     from gateway.labels import columns
     from gateway.labels.regions import read_regions, regions_beside
     from gateway.labels.slices import holds_slices
@@ -98,6 +97,8 @@ def evaluate(
     _spare_inputs([report, scores], [table, regions, readers, config_file])
     config = load_config(config_file, device, pack, thresholds)
     if holds_slices(rows := read_cases(table)):
+        from gateway.cli.slices import evaluate_slices
+
         if any((by, confounder, compare, regions, readers, scores)):
             raise GatewayError(
                 "A table of CT slices takes only --where, --pack, --json and --report."

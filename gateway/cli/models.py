@@ -153,7 +153,6 @@ def train(
     out = out or Path("models_onnx", CHEST_CT if is_ct else CHEST_XRAY)
     pack = (CtBuilder if is_ct else XrayBuilder)(order).build(out)
     say(f"Wrote {pack.title} to {out}. It assesses: {', '.join(pack.manifest.signs) or 'no sign'}.")
-    if lost := [
-        s for s in (order.base.manifest.signs if order.base else ()) if s not in pack.manifest.signs
-    ]:
+    former = order.base.manifest.signs if order.base else ()
+    if lost := [sign for sign in former if sign not in pack.manifest.signs]:
         say(f"It no longer assesses {', '.join(lost)}: the table has too little evidence.")

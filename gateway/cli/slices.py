@@ -18,7 +18,6 @@ from gateway.results import CHEST_CT
 
 
 def evaluate_slices(cases: list[Case], setup: Setup, as_json: bool, report: Path | None) -> None:
-
     sessions = replace(setup, experimental=True).sessions(CHEST_CT, usable_cores())
     segmenter, title = sessions.required(Role.SEGMENTER, "lungs"), sessions.pack.title
     lineage = Lineage.of(sessions.pack.folder) or Lineage(set(), set())

@@ -63,7 +63,7 @@ class Announcement:
     stored_at: str | None
 
 
-LINES = (
+_LINES = (
     {"stat": True, "backfill": False},
     {"stat": False, "backfill": False},
     {"stat": False, "backfill": True},
@@ -89,14 +89,14 @@ _CHANGE = update(studies).where(studies.c.id == bindparam("study"))
 def seconds_until_next(store: Store) -> float | None:
     """None if no study waits but those that are still arriving."""
     with store.read() as connection:
-        firsts = [connection.execute(_FIRST_IN_LINE, line).first() for line in LINES]
+        firsts = [connection.execute(_FIRST_IN_LINE, line).first() for line in _LINES]
     return min((max(float(each.due_at) - time.time(), 0) for each in firsts if each), default=None)
 
 
 def claim(store: Store, holder: str) -> Claim | None:
     with store.write(durable=False) as connection:
         now = time.time()
-        ready = (connection.execute(_FIRST_READY, line | {"now": now}).first() for line in LINES)
+        ready = (connection.execute(_FIRST_READY, line | {"now": now}).first() for line in _LINES)
         study: Row[*tuple[Any, ...]] | None = next(filter(None, ready), None)
         if not study:
             return None
