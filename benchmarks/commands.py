@@ -4,13 +4,12 @@ import os
 import subprocess
 import time
 from collections import defaultdict
-from statistics import median
 
 from pydicom import dcmread
 from sqlalchemy import text
 
 from benchmarks import inputs
-from benchmarks.timing import gateway_node, header, row, scratch, seconds, send
+from benchmarks.timing import gateway_node, header, row, scratch, seconds, send, typical
 from gateway.network.endpoint import free_port
 from gateway.store import queue
 from tests.support.console import Visitor, add_user
@@ -104,5 +103,5 @@ def million() -> None:
                 **{f"`{path}`": (visitor.get, path.replace("UID", uid)) for path in _PAGES},
             }
             for name, call in work.items():
-                table[name].append(median(seconds(*call) for _ in range(5)))
+                table[name].append(typical(*call))
     _print(table)

@@ -10,10 +10,10 @@ import argparse
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from statistics import fmean, median
+from statistics import fmean
 
 from benchmarks import inputs, plain
-from benchmarks.timing import header, row, scratch, seconds, send
+from benchmarks.timing import gateway_node, header, row, scratch, seconds, send, typical
 from gateway.analysis.chest_xray.framing import to_canvas
 from gateway.analysis.loading import Setup
 from gateway.config import Config
@@ -24,7 +24,6 @@ from gateway.inference.tensors import to_tensor
 from gateway.offline import Analyser
 from gateway.store import overview
 from tests.support.images import chest_pixels, radiograph, save
-from tests.support.node import Node
 from tests.support.packs import PACK
 from tests.support.peers import eventually
 
@@ -68,7 +67,7 @@ def networks(device: str, count: int) -> None:
     header("The networks", "Gateway", "Eager PyTorch")
     row(
         "One study alone, ms",
-        *(1000 * median(seconds(each) for _ in range(21)) for each in contenders),
+        *(1000 * typical(each, runs=21) for each in contenders),
     )
     with ThreadPoolExecutor(16) as pool:
         row(
@@ -82,19 +81,16 @@ def networks(device: str, count: int) -> None:
 
 def whole_node(device: str, folder: Path, count: int) -> None:
     files = inputs.radiographs(folder / "in", "7 MB", count)
-    node = Node(folder, device=device, workers=max(usable_cores() - 4, 1)).start()
 
-    def work() -> None:
+    def work(node) -> None:
         send(node.port, files, senders=4)
         eventually(
             lambda: sum(overview.backlog(node.store, []).last_day.values()) == count, 900, 0.2
         )
 
-    try:
+    with gateway_node(folder, device=device, workers=max(usable_cores() - 4, 1)) as node:
         header("The whole node", "Studies a second")
-        row(f"{count} of 7 MB, on {usable_cores()} cores", count / seconds(work))
-    finally:
-        node.stop()
+        row(f"{count} of 7 MB, on {usable_cores()} cores", count / seconds(work, node))
 
 
 def main() -> int:

@@ -2,12 +2,11 @@
 
 import subprocess
 import sys
-from statistics import median
 
 from pydicom import dcmread
 
 from benchmarks import inputs, plain
-from benchmarks.timing import header, row, scratch, seconds
+from benchmarks.timing import header, row, scratch, seconds, typical
 from gateway.analysis.loading import Setup
 from gateway.config import Config
 from gateway.imaging.radiograph import read_radiograph
@@ -27,10 +26,6 @@ def _analyser() -> Analyser:
     return Analyser(Setup.of(Config(device="cpu")), Config().routes, 1)
 
 
-def _typical(work, *arguments, runs: int = 5) -> float:
-    return median(seconds(work, *arguments) for _ in range(runs))
-
-
 def scoring() -> None:
     header("Scoring, file to result, seconds", "Gateway", "Eager PyTorch", "Ratio")
     analyser, eager = _analyser(), plain.eager_pytorch()
@@ -43,7 +38,7 @@ def scoring() -> None:
             (raw,) = inputs.radiographs(folder, size, 1)
             for encoding in ("raw", "JPEG lossless", "JPEG-LS", "JPEG 2000"):
                 path = inputs.compressed(raw, encoding)
-                ours, theirs = (_typical(each, path, runs=3) for each in contenders)
+                ours, theirs = (typical(each, path, runs=3) for each in contenders)
                 row(f"{size}, {encoding}", ours, theirs, f"{theirs / ours:.1f}x")
 
 
@@ -62,15 +57,15 @@ def stages() -> None:
             study = [read_source(*inputs.radiographs(folder, size, 1))]
             analysis = analyser.analyse(study)
             decoding, drawing = (
-                _typical(read_radiograph, study[0].path),
-                _typical(lambda a: list(draw_pictures(a)), analysis),
+                typical(read_radiograph, study[0].path),
+                typical(lambda a: list(draw_pictures(a)), analysis),
             )
             times = (
                 decoding,
-                _typical(analyser.analyse, study) - decoding,
+                typical(analyser.analyse, study) - decoding,
                 drawing,
-                _typical(build_objects, analysis, study) - drawing,
-                _typical(
+                typical(build_objects, analysis, study) - drawing,
+                typical(
                     lambda objects: list(map(encoded, objects)), build_objects(analysis, study)
                 ),
             )
@@ -90,10 +85,8 @@ def ct() -> None:
     for count in (300, 3000):
         with scratch() as folder:
             files, runs = inputs.chest_ct(folder / "in", count), 3 if count < 1000 else 1
-            ours = _typical(
-                lambda paths: analyser.analyse(*gather_studies(paths)), files, runs=runs
-            )
-            theirs = _typical(plain.burden, files, eager, runs=1)
+            ours = typical(lambda paths: analyser.analyse(*gather_studies(paths)), files, runs=runs)
+            theirs = typical(plain.burden, files, eager, runs=1)
             command = [
                 sys.executable,
                 "-c",

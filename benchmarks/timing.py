@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 from pydicom.filereader import read_file_meta_info
 
@@ -21,6 +22,10 @@ def seconds(work, *arguments) -> float:
     started = time.perf_counter()
     work(*arguments)
     return time.perf_counter() - started
+
+
+def typical(work, *arguments, runs: int = 5) -> float:
+    return median(seconds(work, *arguments) for _ in range(runs))
 
 
 def row(*cells) -> None:
@@ -43,7 +48,7 @@ def scratch():
 
 @contextmanager
 def gateway_node(folder: Path, **settings):
-    node = Node(folder, workers=Config().workers, **settings).start()
+    node = Node(folder, **{"workers": Config().workers} | settings).start()
     try:
         yield node
     finally:
