@@ -74,6 +74,7 @@ def open_session(
     options.log_severity_level = 3
     options.intra_op_num_threads = threads
     options.use_deterministic_compute = True
+    options.enable_cpu_mem_arena = False  # networks take turns, and each would hoard its own peak
     # Each session has its own pool, and a spinning one would rob the next network of its cores.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if not _has_vnni():  # the remedy halves the speed, so only where it is needed
