@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from statistics import median
 
@@ -105,6 +106,27 @@ def load() -> None:
         assert overview.backlog(node.store, []).waiting > 6 + 2, "the workers ran out of work"
         row("Receiving 400 CT slices, seconds", idle, busy)
         row("Memory of the whole node, MB", str(memory), str(_megabytes(node)))
+
+
+def peak_memory() -> None:
+    """Each worker has both packs loaded, and a CT in hand."""
+    header("Two CTs of 300 slices at once", "MB")
+    routes = [
+        {"name": "ct", "pipeline": "chest_ct", "quiet_seconds": 2},
+        {"name": "chest", "quiet_seconds": 0},
+    ]
+    with scratch() as folder, gateway_node(folder, routes=routes) as node:
+        films = inputs.radiographs(folder / "films", "18 MB", 20)
+        pairs = zip(*(inputs.chest_ct(folder / each, 300) for each in "ab"), strict=True)
+        send(node.port, [*films, *chain.from_iterable(pairs)])
+        samples = []
+
+        def is_done() -> bool:
+            samples.append(_megabytes(node))
+            return sum(overview.backlog(node.store, []).last_day.values()) == len(films) + 2
+
+        eventually(is_done, 120, 0.03)
+        row("The whole node's peak", str(max(samples)))
 
 
 def round_trips() -> None:

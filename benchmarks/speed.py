@@ -8,12 +8,12 @@ Needs DCMTK, Orthanc, and the `dev`, `train` and `benchmark` extras. Run nothing
 import sys
 
 from benchmarks.commands import commands, million
-from benchmarks.network import load, receiving, round_trips
+from benchmarks.network import load, peak_memory, receiving, round_trips
 from benchmarks.scoring import ct, scoring, stages
 
 PARTS = {
     each.__name__: each
-    for each in (receiving, load, scoring, stages, ct, round_trips, commands, million)
+    for each in (receiving, load, peak_memory, scoring, stages, ct, round_trips, commands, million)
 }
 
 if __name__ == "__main__":
