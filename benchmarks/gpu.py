@@ -13,7 +13,16 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks import inputs, plain
-from benchmarks.timing import gateway_node, header, row, scratch, seconds, send, typical
+from benchmarks.timing import (
+    finished_studies,
+    gateway_node,
+    header,
+    row,
+    scratch,
+    seconds,
+    send,
+    typical,
+)
 from gateway.analysis.chest_xray.framing import to_canvas
 from gateway.analysis.loading import Setup
 from gateway.config import Config
@@ -22,7 +31,6 @@ from gateway.inference.runtime import usable_cores
 from gateway.inference.session import Session
 from gateway.inference.tensors import to_tensor
 from gateway.offline import Analyser
-from gateway.store import overview
 from tests.support.images import chest_pixels, radiograph, save
 from tests.support.packs import PACK
 from tests.support.peers import eventually
@@ -83,10 +91,9 @@ def whole_node(device: str, folder: Path, count: int) -> None:
     files = inputs.radiographs(folder / "in", "7 MB", count)
 
     def work(node) -> None:
+        store = node.store
         send(node.port, files, senders=4)
-        eventually(
-            lambda: sum(overview.backlog(node.store, []).last_day.values()) == count, 900, 0.2
-        )
+        eventually(lambda: finished_studies(store) == count, 900, 0.2)
 
     with gateway_node(folder, device=device, workers=max(usable_cores() - 4, 1)) as node:
         header("The whole node", "Studies a second")

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import inputs
-from benchmarks.timing import gateway_node, header, row, scratch, seconds, send
+from benchmarks.timing import finished_studies, gateway_node, header, row, scratch, seconds, send
 from gateway.network.endpoint import free_port
 from gateway.store import locks, overview
 from tests.support.peers import eventually, program, serving
@@ -119,11 +119,11 @@ def peak_memory() -> None:
         films = inputs.radiographs(folder / "films", "18 MB", 20)
         pairs = zip(*(inputs.chest_ct(folder / each, 300) for each in "ab"), strict=True)
         send(node.port, [*films, *chain.from_iterable(pairs)])
-        samples = []
+        store, samples = node.store, []
 
         def is_done() -> bool:
             samples.append(_megabytes(node))
-            return sum(overview.backlog(node.store, []).last_day.values()) == len(films) + 2
+            return finished_studies(store) == len(films) + 2
 
         eventually(is_done, 120, 0.03)
         row("The whole node's peak", str(max(samples)))

@@ -13,6 +13,8 @@ from pydicom.filereader import read_file_meta_info
 
 from gateway.config import Config
 from gateway.network.endpoint import LOOPBACK
+from gateway.store import overview
+from gateway.store.database import Store
 from tests.support.node import Node
 from tests.support.peers import run
 
@@ -53,6 +55,10 @@ def gateway_node(folder: Path, **settings):
         yield node
     finally:
         node.stop()
+
+
+def finished_studies(store: Store) -> int:
+    return sum(overview.backlog(store, []).last_day.values())
 
 
 def send(port: int, files: list[Path], senders: int = 1) -> None:
